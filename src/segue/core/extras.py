@@ -1,0 +1,16 @@
+"""Optional dependencies."""
+
+import importlib
+from typing import Any
+
+from segue.core.errors import ConfigError
+
+
+def require(module: str, extra: str) -> Any:
+    """Import a module that an extra brings, or say how to get it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as missing:
+        raise ConfigError(
+            f'This needs the `{extra}` extra ({missing.name} is missing). From the source: pip install ".[{extra}]"'
+        ) from None

@@ -1,0 +1,35 @@
+"""JSON as it goes to providers and stores."""
+
+import re
+from typing import Any
+
+import msgspec
+
+Json = dict[str, Any]
+
+_encode = msgspec.json.Encoder().encode
+
+
+def dumps(value: object) -> bytes:
+    """Encode a value. Half a surrogate pair, which UTF-8 cannot hold and providers refuse, becomes U+FFFD."""
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        return _encode(_mended(msgspec.to_builtins(value)))
+
+
+def _mended(value: Any) -> Any:
+    if isinstance(value, str):
+        return re.sub("[\ud800-\udfff]", "\ufffd", value)
+    if isinstance(value, dict):
+        return {_mended(key): _mended(item) for key, item in value.items()}
+    return [_mended(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def merge(base: Json, over: Json) -> Json:
+    """`base` with `over` laid on it, mappings merged at every depth. Neither is changed."""
+    merged = base | over
+    for key, value in over.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            merged[key] = merge(base[key], value)
+    return merged

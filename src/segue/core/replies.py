@@ -1,0 +1,98 @@
+"""What comes back from a call."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from segue.core.messages import Message, Reasoning, ToolCall
+
+Stop = Literal["stop", "length", "tool_calls", "content_filter", "other"]
+
+
+class Usage(Struct, frozen=True):
+    """Token counts. `input` includes `cache_read` and `cache_write`; `output` includes `reasoning`."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+    estimated: bool = False
+    """The provider gave no count, as with a cut stream, so this one is Segue's."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input + other.input,
+            self.output + other.output,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.reasoning + other.reasoning,
+            self.estimated or other.estimated,
+        )
+
+
+class Change(Struct, frozen=True):
+    """One way in which what was sent differs from what was asked. `kind` is for programs, `detail` for people."""
+
+    kind: str
+    detail: str
+    count: int = 1
+
+    def __str__(self) -> str:
+        return self.detail if self.count == 1 else f"{self.detail} ({self.count} times)"
+
+
+class Attempt(Struct, kw_only=True):
+    """The record of one request to one provider. It holds no key and no prompt."""
+
+    time: float
+    """Seconds since the epoch, at the start."""
+    model: str
+    instance: str = ""
+    route: str = ""
+    purpose: str = "main"
+    session: str | None = None
+    user: str | None = None
+    project: str | None = None
+    tags: tuple[str, ...] = ()
+    outcome: str = "cancelled"
+    """`ok`, `cancelled`, `hedged` (it lost a race), or the `kind` of its error."""
+    error: str = ""
+    status: int | None = None
+    usage: Usage = Usage()
+    cost: float | None = 0.0
+    """US dollars; None where the price is unknown."""
+    latency: float = 0.0
+    first_output: float | None = None
+    changes: tuple[Change, ...] = ()
+
+
+class Reply(Struct, frozen=True, kw_only=True):
+    """A model's answer. Append `message` to a history to carry on from it."""
+
+    message: Message
+    model: str
+    """The `provider/model` that answered."""
+    stop: Stop
+    raw_stop: str | None = None
+    usage: Usage = Usage()
+    cost: float | None = None
+    """US dollars; None where the price is unknown."""
+    changes: tuple[Change, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
+    output: Any = None
+
+    @property
+    def text(self) -> str:
+        return self.message.text
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(part.text for part in self.message.parts if isinstance(part, Reasoning))
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return list(self.message.tool_calls)
+
+    def __str__(self) -> str:
+        return self.text
