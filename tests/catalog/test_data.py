@@ -1,0 +1,71 @@
+import json
+import re
+import tomllib
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from segue.catalog import facts
+from segue.catalog.facts import Entry, Facts
+
+ROOT = Path(facts.__file__).parent
+PROVIDERS = {path.stem: tomllib.loads(path.read_text("utf-8")) for path in sorted(ROOT.glob("providers/*.toml"))}
+FORMATS = {path.stem: tomllib.loads(path.read_text("utf-8")) for path in sorted(ROOT.glob("formats/*.toml"))}
+MODELS = {path.stem: json.loads(path.read_bytes()) for path in sorted(ROOT.glob("models/*.json"))}
+
+
+def entry(name):
+    own = PROVIDERS[name]
+    return msgspec.convert(PROVIDERS.get(own.get("like"), {}) | own, Entry)
+
+
+def listed(name):
+    return MODELS.get(name) or MODELS.get(entry(name).like, {})
+
+
+@pytest.mark.parametrize("table", (PROVIDERS | FORMATS).values(), ids=PROVIDERS | FORMATS)
+def test_a_written_file_fits_the_schema(table):
+    written = msgspec.convert(table, Entry)
+    for pattern in (rule.match for rule in (*written.families, *written.errors)):
+        re.compile(pattern)
+    for layer in (written.defaults, *(family.facts for family in written.families)):
+        assert re.fullmatch(msgspec.convert(layer, Facts).call_id, "abcDEF123")
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_format_holds_only_facts(name):
+    assert FORMATS[name].keys() == {"defaults", "families"}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_listed_models_fit_the_schema_and_have_sane_limits(name):
+    assert name in PROVIDERS
+    for model in msgspec.convert(MODELS[name], dict[str, Facts]).values():
+        for limit in filter(None, (model.max_input, model.max_output)):
+            assert limit < model.window
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_only_a_free_model_costs_nothing(name):
+    for model, known in msgspec.convert(MODELS[name], dict[str, Facts]).items():
+        if known.price:
+            assert bool(known.price.input or known.price.output or known.price.image) != model.endswith(":free"), model
+
+
+@pytest.mark.parametrize("name", [name for name in PROVIDERS if not entry(name).key_optional])
+def test_a_hosted_provider_lists_its_default_and_cheap_models(name):
+    provider = entry(name)
+    assert provider.base_url.startswith("https://")
+    assert provider.key_env
+    chosen = [msgspec.convert(listed(name)[model], Facts) for model in (provider.default_model, provider.cheap_model)]
+    assert all(model.kind == "chat" and model.tools == "native" and model.window for model in chosen)
+    default, cheap = (model.price for model in chosen)
+    if default and cheap:
+        assert cheap.input <= default.input
+
+
+def test_a_key_variable_chooses_at_most_one_provider():
+    variables = [variable for name in PROVIDERS if entry(name).implicit for variable in entry(name).key_env]
+    assert len(variables) == len(set(variables))
+    assert "HF_TOKEN" not in variables
