@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from segue.core.json import Json
 from segue.core.replies import Usage
+from segue.core.requests import Level
 
-Level = Literal["off", "low", "medium", "high", "max"]
 Parameter = Literal["temperature", "top_p", "stop", "max_tokens", "forced_tools", "tools"]
 
 
@@ -105,6 +105,8 @@ class Facts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     refuses: tuple[Parameter, ...] = ()
     refuses_thinking: tuple[Parameter, ...] = ()
     """Refused only while it reasons. For `tools`, reasoning is turned off; anything else is dropped."""
+    needs_max_tokens: bool = False
+    """Every request must state an output limit."""
     one_sampler: bool = False
     """It takes `temperature` or `top_p`, but not both."""
     max_temperature: float = 2.0
@@ -133,6 +135,20 @@ class Facts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """It does not follow `$ref` in a tool's schema."""
     counter: str | None = None
     """An exact token counter: `provider`, `tiktoken:ENCODING` or `tokenizers:REPO_OR_FILE`."""
+
+
+class Model(Struct, frozen=True):
+    """A model as one account reaches it: all that handoff and the codecs know of a target."""
+
+    provider: str
+    id: str
+    api: str
+    facts: Facts
+    account: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.provider}/{self.id}"
 
 
 class Family(Struct, frozen=True, forbid_unknown_fields=True):
@@ -170,8 +186,14 @@ class Entry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """It is outside mainland China, so proxy mode `overseas` applies to it."""
     default_model: str | None = None
     cheap_model: str | None = None
+    embed_model: str | None = None
+    image_model: str | None = None
     any_model: bool = False
     """It serves models of the user's own choosing, so an unlisted name earns no warning."""
+    embedded: bool = False
+    """Segue starts the server itself, and a model's name is a hub repository or a file."""
+    keep_alive: bool = True
+    """Connections may be used again."""
     errors: tuple[ErrorRule, ...] = ()
     """Tried before the general rules."""
     defaults: Json = {}

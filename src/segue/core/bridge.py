@@ -96,6 +96,13 @@ def wake(waiter: asyncio.Future[None]) -> None:
             waiter.get_loop().call_soon_threadsafe(finish)
 
 
+async def stop(*tasks: asyncio.Task[Any]) -> None:
+    """Cancel tasks and wait until they have cleaned up. What they raise is dropped."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
 class PerLoop(Generic[T]):
     """A resource that belongs to an event loop, such as a connection pool: one for each loop, closed with it."""
 

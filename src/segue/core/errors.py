@@ -37,6 +37,13 @@ class SessionError(Error):
     kind = "session"
 
 
+class OutputError(Error):
+    """The model's answer did not match `output`, even after corrections. `text` is its last try."""
+
+    kind = "output"
+    text = ""
+
+
 class StoreError(Error):
     """The store cannot be reached or read."""
 

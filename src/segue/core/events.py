@@ -1,6 +1,6 @@
 """What a stream yields."""
 
-from collections.abc import Awaitable, Callable
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -20,7 +20,7 @@ class ReasoningDelta(Struct, frozen=True, gc=False):
 
 
 class ToolCallDelta(Struct, frozen=True, gc=False):
-    """More of the JSON arguments of the reply's call number `index`. The whole `ToolCall` follows at the reply's end."""
+    """More of the JSON arguments of the reply's call number `index`. The whole `ToolCall` follows at the end."""
 
     index: int
     id: str
@@ -44,10 +44,11 @@ class Wait(Struct, frozen=True):
 Event = TextDelta | ReasoningDelta | ToolCallDelta | ToolCall | ToolResult | Restart | Wait
 
 
-class Sink:
-    """Where a call sends its events, a batch at a time. `send` waits while the consumer is behind."""
+class Sink(Protocol):
+    """Where a call sends its events."""
 
-    def __init__(self, send: Callable[[list[Event]], Awaitable[None]], *, retractable: bool = True) -> None:
-        self.send = send
-        self.retractable = retractable
-        """Whether the consumer can take text back on a `Restart`."""
+    retractable: bool
+    """Whether the consumer can take text back on a `Restart`."""
+
+    async def send(self, events: list[Event]) -> None:
+        """Hand over a batch, and wait while the consumer is behind."""

@@ -5,19 +5,16 @@
 
 import mimetypes
 import os
-from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
+from segue.core.derived import Derived, kept
 from segue.core.errors import InputError
 from segue.core.json import Json, dumps
 
-T = TypeVar("T")
-K = TypeVar("K")
 Role = Literal["system", "user", "assistant", "tool"]
 
 
@@ -129,10 +126,12 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     prefix: str = ""
     """A digest of the conversation that the message's thinking is bound to, where the model binds it."""
     route: str = ""
+    instance: str = ""
     time: float = 0.0
+    """These three keep a conversation with the instance that holds its cache."""
 
 
-class Message(Struct, frozen=True, omit_defaults=True, dict=True):
+class Message(Derived, frozen=True, omit_defaults=True):
     """One turn. `parts` may be given as a string, or as a list of strings and parts.
 
     A pinned message stays in view however small the window is.
@@ -158,22 +157,17 @@ class Message(Struct, frozen=True, omit_defaults=True, dict=True):
         """All of the message's plain text."""
         return "".join([part.text for part in self.parts if type(part) is Text])
 
-    @cached_property
+    @kept
     def tool_calls(self) -> tuple[ToolCall, ...]:
         return tuple([part for part in self.parts if type(part) is ToolCall])
 
+    @classmethod
+    def of(cls, role: Role, *parts: "str | Part", pinned: bool = False) -> "Message":
+        """A message of strings and parts: `Message.of("user", "What is this?", image)`."""
+        return cls(role, tuple(map(_part, parts)), pinned=pinned)
+
     def with_parts(self, parts: "list[Part] | tuple[Part, ...]") -> "Message":
         return Message(self.role, tuple(parts), self.origin, self.pinned)
-
-    def derive(self, compute: Callable[["Message", K], T], key: K) -> T:
-        """`compute(self, key)`, kept until it is asked for with another key.
-
-        Messages never change, so a long history pays for its repair and encoding once.
-        """
-        kept = self.__dict__.get(compute.__name__)
-        if kept is None or kept[0] is not key:
-            kept = self.__dict__[compute.__name__] = (key, compute(self, key))
-        return kept[1]  # type: ignore[no-any-return]
 
 
 def _part(item: object) -> Part:

@@ -1,10 +1,18 @@
 """What comes back from a call."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from segue.core.messages import Message, Reasoning, ToolCall
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Output = typing_extensions.TypeVar("Output", default=Any)
+else:
+    Output = TypeVar("Output")
 
 Stop = Literal["stop", "length", "tool_calls", "content_filter", "other"]
 
@@ -67,7 +75,7 @@ class Attempt(Struct, kw_only=True):
     changes: tuple[Change, ...] = ()
 
 
-class Reply(Struct, frozen=True, kw_only=True):
+class Reply(Struct, Generic[Output], frozen=True, kw_only=True):
     """A model's answer. Append `message` to a history to carry on from it."""
 
     message: Message
@@ -77,10 +85,11 @@ class Reply(Struct, frozen=True, kw_only=True):
     raw_stop: str | None = None
     usage: Usage = Usage()
     cost: float | None = None
-    """US dollars; None where the price is unknown."""
+    """US dollars for all of `attempts`; None where a price is unknown."""
     changes: tuple[Change, ...] = ()
     attempts: tuple[Attempt, ...] = ()
-    output: Any = None
+    output: Output = None  # type: ignore[assignment]
+    """The validated answer, where `output` was asked for."""
 
     @property
     def text(self) -> str:
@@ -96,3 +105,23 @@ class Reply(Struct, frozen=True, kw_only=True):
 
     def __str__(self) -> str:
         return self.text
+
+
+def total_cost(attempts: "tuple[Attempt, ...] | list[Attempt]") -> float | None:
+    """What attempts cost together; None if any price is unknown."""
+    total = 0.0
+    for attempt in attempts:
+        if attempt.cost is None:
+            return None
+        total += attempt.cost
+    return round(total, 12)
+
+
+def joined(earlier: Reply | None, reply: Reply) -> Reply:
+    """`reply`, accounting also for the reply before it in the same piece of work."""
+    if earlier is None:
+        return reply
+    attempts = earlier.attempts + reply.attempts
+    changes = tuple(dict.fromkeys(earlier.changes + reply.changes))
+    usage = earlier.usage + reply.usage
+    return replace(reply, usage=usage, cost=total_cost(attempts), changes=changes, attempts=attempts)

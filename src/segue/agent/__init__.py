@@ -1,0 +1,1 @@
+"""Work that takes more than one call: sessions, summaries, the tool loop, agents and teams."""

@@ -1,0 +1,147 @@
+"""One turn of a session: steps of the model and its tools, each stored as it ends."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from segue.agent import metadata
+from segue.agent.counting import Counter
+from segue.agent.shelf import Loaded, Shelf
+from segue.agent.step import step
+from segue.agent.toolbox import Toolbox
+from segue.core.errors import Error, InputError, SessionError
+from segue.core.events import Sink
+from segue.core.json import Json
+from segue.core.messages import Message, ToolCall, ToolResult
+from segue.core.replies import Reply, joined
+from segue.core.requests import Request
+from segue.handoff.fitting import Fitting
+from segue.handoff.layout import FitState, Summary
+from segue.handoff.recall import Index
+from segue.routing.router import Router
+
+log = logging.getLogger("segue")
+
+T = TypeVar("T")
+
+
+def _stored(fields: Json, name: str, kind: type[T]) -> T:
+    return msgspec.convert(fields.get(name) or {}, kind, str_keys=True)
+
+
+def fitting_for(router: Router, request: Request, fields: Json, index: Index | None = None) -> Fitting:
+    """Fitting that goes on from what a session has stored."""
+    state, summary = _stored(fields, "fit", FitState), _stored(fields, "summary", Summary)
+    return Fitting(request, router.config.sessions.fit_threshold, state, summary, index)
+
+
+def fitting_fields(fitting: Fitting, before: Json) -> Json:
+    """What a session must store of a fitting, as far as it has changed."""
+    fields = msgspec.to_builtins({"fit": fitting.state, "summary": fitting.summary}, str_keys=True)
+    if fitting.state.layout.digest:
+        fields |= metadata.to_fields({"digest": fitting.state.layout.digest})
+    return {name: value for name, value in fields.items() if value != before.get(name)}
+
+
+async def append(shelf: Shelf, loaded: Loaded, messages: list[Message], fields: Json) -> Loaded:
+    """Store messages, provided that nobody else has since."""
+    head = loaded.head
+    if not await shelf.store.append(head.id, head.epoch, len(loaded.messages), messages, fields):
+        raise SessionError(f"The session {head.id} was changed or deleted during this turn. Send the message again.")
+    head = replace(head, length=len(loaded.messages) + len(messages), fields=head.fields | fields)
+    return shelf.keep(Loaded(head, loaded.messages + messages, loaded.index))
+
+
+class Turn:
+    """The user's messages are stored with the first reply, so a turn that fails before one leaves no trace."""
+
+    def __init__(
+        self,
+        router: Router,
+        shelf: Shelf,
+        loaded: Loaded,
+        request_for: Callable[[Json, list[Message]], Request],
+        toolbox: Toolbox,
+        counter: Counter | None,
+        sink: Sink | None,
+    ) -> None:
+        self._router, self._shelf, self._loaded, self._request_for = router, shelf, loaded, request_for
+        self._toolbox, self._counter, self._sink = toolbox, counter, sink
+        self._fitting: Fitting | None = None
+        self._total: Reply | None = None
+
+    async def run(self, new: list[Message], max_steps: int) -> Reply:
+        """The last reply, with the usage, cost and attempts of all steps."""
+        try:
+            return await self._steps(self._unsent(new), max_steps)
+        except Error as error:
+            error.attempts = (self._total.attempts if self._total else ()) + error.attempts
+            raise
+
+    def _unsent(self, new: list[Message]) -> list[Message]:
+        """`new`, unless it is being sent again after its turn broke off in the tool loop: then that turn goes on."""
+        history, unfinished = self._loaded.messages, self._loaded.head.fields.get("unfinished")
+        if unfinished is not None and new and history[unfinished[0] : unfinished[1]] == new:
+            self._span = unfinished
+            return []
+        if not (new or history):
+            raise InputError("There is nothing to send.")
+        self._span = [len(history), len(history) + len(new)]
+        if results := [part for message in new for part in message.parts if isinstance(part, ToolResult)]:
+            calls = {call.id for message in (*history, *new) for call in message.tool_calls}
+            for result in results:
+                if result.call_id not in calls:
+                    raise InputError(f"No tool call in this session has the id {result.call_id!r}.")
+        return new
+
+    async def _steps(self, new: list[Message], max_steps: int) -> Reply:
+        for _ in range(max_steps):
+            request = self._request_for(self._loaded.head.fields, self._loaded.messages + new)
+            reply = await self._step(request)
+            bare = {tool.name for tool in request.tools if tool.function is None}
+            ours = [call for call in reply.tool_calls if call.name not in bare or call.incomplete is not None]
+            fields: dict[str, Any] = {"unfinished": self._span if ours else None}
+            if fields["unfinished"] == self._loaded.head.fields.get("unfinished"):
+                fields = {}
+            if self._fitting:
+                fields |= fitting_fields(self._fitting, self._loaded.head.fields)
+            self._loaded, new = await append(self._shelf, self._loaded, [*new, reply.message], fields), []
+            if not ours:
+                return reply
+            await self._toolbox.run(ours, request.tools, self._store_result)
+            if len(ours) < len(reply.tool_calls):  # The caller answers the others, and only those.
+                parts = [part for part in reply.message.parts if not (isinstance(part, ToolCall) and part in ours)]
+                return replace(reply, message=reply.message.with_parts(parts))
+            # A switch, by a tool or from elsewhere, takes effect at the next step.
+            now = await self._shelf.read(self._loaded.head.id)
+            if now and now.head.epoch == self._loaded.head.epoch and len(now.messages) == len(self._loaded.messages):
+                self._loaded = now
+        raise SessionError(
+            f"The model was still calling tools after {max_steps} steps. Raise max_steps, or send again to go on."
+        )
+
+    async def _step(self, request: Request) -> Reply:
+        self._fitting = None
+        try:
+            reply = await step(self._router, request, self._sink, self._make_fitting, self._counter)
+        except Error:
+            # The summary is paid for. It covers only stored messages, so it holds whatever is sent next.
+            if self._fitting and 0 < self._fitting.summary.upto <= len(self._loaded.messages):
+                await self._shelf.store.update(
+                    self._loaded.head.id, {"summary": msgspec.to_builtins(self._fitting.summary)}
+                )
+            raise
+        self._total = joined(self._total, reply)
+        return self._total
+
+    async def _make_fitting(self, request: Request) -> Fitting:
+        self._fitting = fitting_for(self._router, request, self._loaded.head.fields, self._loaded.index)
+        return self._fitting
+
+    async def _store_result(self, result: ToolResult) -> None:
+        self._loaded = await append(self._shelf, self._loaded, [Message("tool", (result,))], {})
+        if self._sink:
+            await self._sink.send([result])

@@ -1,0 +1,1 @@
+"""Providers, models and prices as data, read for each provider on first use."""

@@ -1,0 +1,54 @@
+"""Python types as JSON Schema, and JSON as those types. Pydantic models work without Segue importing Pydantic."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from segue.core.errors import InputError
+from segue.core.json import Json
+
+
+def schema_of(kind: Any) -> Json:
+    """The JSON Schema of a type, with an object's own fields at the top."""
+    definitions: Json = {}
+
+    def foreign(model: type) -> Json:
+        if not hasattr(model, "model_json_schema"):
+            raise NotImplementedError
+        schema: Json = model.model_json_schema()
+        definitions.update(schema.pop("$defs", {}))
+        return schema
+
+    try:
+        schema = msgspec.json.schema(kind, schema_hook=foreign)
+    except TypeError as problem:
+        raise InputError(f"{getattr(kind, '__name__', kind)} cannot be described as JSON: {problem}") from None
+    definitions |= schema.pop("$defs", {})
+    if root := schema.get("$ref"):
+        name = root.rpartition("/")[2]
+        schema = dict(definitions[name])
+        if not re.search(f'"{re.escape(root)}"', msgspec.json.encode(definitions).decode()):
+            del definitions[name]
+    return schema | {"$defs": definitions} if definitions else schema
+
+
+def convert(value: Any, kind: Any) -> Any:
+    """JSON data as `kind`, which may also be a JSON Schema. A `ValueError` says what does not match."""
+    if isinstance(kind, dict):
+        import jsonschema_rs
+
+        try:
+            # No retriever: a schema's `$ref` must never make Segue read a URL or a file.
+            jsonschema_rs.validate(kind, value, retriever=_no_retrieval)
+        except jsonschema_rs.ValidationError as problem:
+            raise ValueError(f"{problem.message} - at `{'.'.join(map(str, ['$', *problem.instance_path]))}`") from None
+        return value
+    try:
+        return msgspec.convert(value, kind, strict=False, dec_hook=lambda model, data: model.model_validate(data))
+    except msgspec.ValidationError as problem:
+        raise ValueError(str(problem)) from None
+
+
+def _no_retrieval(uri: str) -> Json:
+    raise ValueError(f"{uri} is outside the schema")

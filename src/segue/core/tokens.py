@@ -1,0 +1,58 @@
+"""The one token estimator. It is rough; `handoff.fit` anchors it on what providers report."""
+
+from collections.abc import Iterable
+
+from segue.core.json import dumps
+from segue.core.messages import Audio, File, Image, Message, Opaque, Part, Reasoning, Text, ToolCall
+from segue.core.requests import Request
+from segue.core.tools import Tool
+
+_FRAME = 4
+"""What a chat template adds to each message."""
+_IMAGE = 1100
+"""Providers scale a large picture to between 765 and 1,600 tokens."""
+_PAGE = 1500
+"""A PDF page is read as text and as a picture."""
+
+
+def of_text(text: str) -> int:
+    # A quarter of the UTF-8 bytes holds for CJK text too, where a quarter of the characters does not.
+    return ((len(text) if text.isascii() else len(text.encode(errors="replace"))) + 3) // 4
+
+
+def of_part(part: Part) -> int:
+    if isinstance(part, Text | Reasoning):
+        return of_text(part.text)
+    if isinstance(part, ToolCall):
+        return (len(part.name) + len(dumps(part.arguments))) // 4 + _FRAME
+    if isinstance(part, Image):
+        return _IMAGE
+    if isinstance(part, Audio):
+        return len(part.data) // 500 + _FRAME  # 32 tokens a second, at 128 kbit/s.
+    if isinstance(part, File):
+        return _PAGE * max(1, part.data.count(b"/MediaBox"))
+    if isinstance(part, Opaque):
+        return len(dumps(part.native)) // 8  # Mostly encrypted, and so longer than what the model reads.
+    return of_text(part.content) if isinstance(part.content, str) else sum(map(of_part, part.content))
+
+
+def of_message(message: Message) -> int:
+    return message.derive(_of_message, None)
+
+
+def _of_message(message: Message, _: None) -> int:
+    return _FRAME + sum(map(of_part, message.parts))
+
+
+def of_tools(tools: Iterable[Tool]) -> int:
+    return sum([tool.derive(_of_tool, None) for tool in tools])
+
+
+def _of_tool(tool: Tool, _: None) -> int:
+    return len(dumps([tool.name, tool.description, tool.parameters])) // 4 + 2 * _FRAME
+
+
+def of_request(request: Request) -> int:
+    """The tokens of a request beside its messages."""
+    schema = len(dumps(request.schema)) // 4 if request.schema else 0
+    return of_text(request.options.get("system") or "") + of_tools(request.tools) + schema

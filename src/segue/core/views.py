@@ -1,0 +1,37 @@
+"""A request as one model accepts it."""
+
+from msgspec import Struct
+
+from segue.core.json import Json
+from segue.core.messages import Message
+from segue.core.replies import Change
+from segue.core.requests import Options
+from segue.core.tools import Tool
+
+
+class View(Struct):
+    """What handoff hands to a codec.
+
+    Each assistant message with calls is followed by one tool message for each call, in order and with one result.
+    Every `native` field and opaque part in it is the model's own.
+    """
+
+    messages: list[Message]
+    tools: tuple[Tool, ...]
+    """The tools that go in the request's own field."""
+    options: Options
+    schema: Json | None
+    """The schema that the provider is to enforce."""
+    changes: list[Change] = []
+    fields: Json = {}
+    """Raw fields to lay over the body: the reasoning level's, then the caller's `extra`."""
+    thinking: bool = False
+    offered: dict[str, Tool] = {}
+    """The caller's tools, by the name under which the model knows them."""
+    emulated: bool = False
+    """The tools are described in the prompt, and calls come back as text."""
+    prefix: str = ""
+    """A digest of the whole view, where the model binds its thinking to that."""
+
+    def note(self, kind: str, detail: str, count: int = 1) -> None:
+        self.changes.append(Change(kind, detail, count))

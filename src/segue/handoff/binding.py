@@ -1,0 +1,39 @@
+"""Claude's thinking holds only after the very system prompt, tools and messages that it first followed."""
+
+import hashlib
+
+from segue.catalog.facts import Model
+from segue.core.json import dumps
+from segue.core.messages import Message, Reasoning
+from segue.core.tools import Tool
+from segue.core.views import View
+
+
+def drop_unbound_thinking(view: View, model: Model) -> None:
+    """Leave out thinking whose prefix has changed, and give the view the digest that its reply will be bound to."""
+    if not model.facts.binds_thinking:
+        return
+    prefix = hashlib.sha256(b"".join([tool.derive(_tool_digest, None) for tool in view.tools]))
+    if "tools" in (extra := (view.options.get("extra") or {}).get(model.provider, {})):
+        prefix.update(dumps(extra["tools"]))
+    for at, message in enumerate(view.messages):
+        origin = message.origin
+        unbound = origin and origin.prefix and origin.prefix != prefix.hexdigest()[:16]
+        if unbound and (bare := message.derive(_without_thinking, None)):
+            view.note("reasoning", "left out thinking that was bound to an earlier form of the conversation")
+            message = view.messages[at] = bare
+        prefix.update(message.derive(_digest, None))
+    view.prefix = prefix.hexdigest()[:16]
+
+
+def _digest(message: Message, _: None) -> bytes:
+    return hashlib.sha256(dumps((message.role, message.parts))).digest()[:8]
+
+
+def _tool_digest(tool: Tool, _: None) -> bytes:
+    return hashlib.sha256(dumps((tool.name, tool.description, tool.parameters))).digest()[:8]
+
+
+def _without_thinking(message: Message, _: None) -> Message | None:
+    parts = [part for part in message.parts if type(part) is not Reasoning]
+    return message.with_parts(parts) if len(parts) < len(message.parts) else None

@@ -1,0 +1,234 @@
+"""A chat call as a job for the attempt loop: view, encode, send, decode, reply."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from segue.catalog.facts import Model
+from segue.core import tokens
+from segue.core.errors import BadRequestError, ContextOverflowError, ProviderError, StreamError
+from segue.core.events import Event, Restart, Sink, TextDelta
+from segue.core.json import dumps
+from segue.core.messages import Audio, Image, Message, Origin, Reasoning, Text, ToolCall
+from segue.core.replies import Change, Reply, Usage
+from segue.core.requests import Request
+from segue.core.views import View
+from segue.handoff import view_for
+from segue.handoff.fit import CannotFit
+from segue.handoff.fitting import Fitting
+from segue.routing.attempts import Try
+from segue.routing.continuing import Continuation
+from segue.routing.exchange import Reader, exchange
+from segue.routing.routes import Plan
+from segue.routing.rules import media_in
+from segue.routing.targets import Target
+from segue.transport.http import Pools
+from segue.wire import Draft
+from segue.wire.errors import blames_signature, window_in
+
+_REFITS = 10
+"""Each at most 0.75 of the last, so together they reach down past a twentieth."""
+_RESUMES = 20
+
+
+class ChatJob:
+    """Each attempt gets its own view, so a failover to another vendor is a full handoff."""
+
+    def __init__(
+        self,
+        pools: Pools,
+        plan: Plan,
+        request: Request,
+        sink: Sink | None,
+        fitting: Fitting | None,
+        then: Sequence[Message] = (),
+    ) -> None:
+        self._pools, self._plan, self._fitting, self._then = pools, plan, fitting, then
+        self.request, self.sink = request, sink
+        self._sent: dict[Target, tuple[Model, View]] = {}
+        self._unsigned: dict[Target, Model] = {}
+        self._refits = 0
+        self._shown = False
+        """The consumer has had events from the latest attempt."""
+        self._said: list[str] = []
+        """The text that the consumer has had."""
+        self._continuation: Continuation | None = None
+
+    def lacks(self, target: Target) -> str:
+        facts, media = target.model.facts, media_in(self.request.messages)
+        if (Image in media and not facts.vision) or (Audio in media and not facts.audio):
+            return "media"
+        if self.request.tools and facts.tools == "none":
+            return "tools"
+        window = facts.max_input or facts.window
+        return "window" if window and not self._fitting and self.tokens(target)[0] > window else ""
+
+    def tokens(self, target: Target) -> tuple[int, int]:
+        request = self.request
+        size = sum(map(tokens.of_message, request.messages)) + tokens.of_request(request)
+        output = request.options.get("max_tokens") or self._plan.targets[target].get("max_tokens") or 0
+        return min(size, self._fitting.limit(target.model)) if self._fitting else size, output
+
+    def view(self, target: Target) -> View:
+        """The request as a target would get it now."""
+        request, model = self.request, target.model
+        fitted = self._fitting and self._fitting.fitted(model)
+        messages = fitted.messages if fitted else request.messages
+        if self._then or self._continuation:
+            messages = [*messages, *self._then, *(self._continuation.messages() if self._continuation else ())]
+        options = self._plan.targets[target] | request.options
+        if request.session is not None:
+            options.setdefault("cache", True)
+        view = view_for(replace(request, messages=messages, options=options), self._unsigned.get(target, model))
+        if fitted:
+            view.changes = fitted.changes + view.changes
+        if target in self._unsigned:
+            view.note("reasoning", "sent again without signed reasoning, which the provider had refused")
+        return view
+
+    async def run(self, attempt: Try) -> Reply:
+        target, record = attempt.target, attempt.record
+        model, format, view = target.model, target.format, self.view(target)
+        self._sent[target] = (model, view)
+        if target in self._plan.fallbacks:
+            view.note("fallback", f"{target.name} stood in as a fallback of {self._plan.route}")
+        if self._continuation:
+            view.note("continue", "carried on from where a broken stream stopped")
+        record.changes = (*self._plan.changes, *view.changes)
+        stream = self.sink is not None or model.facts.stream_only
+        body, url = format.body(view, model, stream), format.url(target.base_url, model.id, stream)
+        draft = Draft(model.facts, view.offered, target.provider.errors, view.emulated or format.leaks_calls)
+        reader = Reader(attempt, draft, stream, self._emit if self.sink else None)
+        billed, spent = True, Usage()
+        try:
+            for _ in range(_RESUMES):
+                try:
+                    await exchange(self._pools, attempt, url, dumps(body), reader)
+                except StreamError:
+                    if draft.stop is None:  # Otherwise only the end of the connection is missing.
+                        raise
+                if not draft.resume:
+                    break
+                # Gemini pauses a long generation, and bills each request that takes it up again.
+                body, spent = body | draft.resume, spent + (draft.usage or Usage())
+                draft.resume = draft.stop = draft.usage = None
+            parts = draft.close()
+        except ProviderError:
+            billed = record.first_output is not None or draft.usage is not None
+            raise
+        finally:
+            if billed:
+                _book(attempt, view, draft, spent)
+        if self.sink:
+            await self._emit(draft.events, last=True)
+        if self._continuation:
+            parts = self._continuation.joined(parts)
+        origin = Origin(
+            model.provider, model.id, model.account, model.api, view.prefix, self._plan.route, target.label, record.time
+        )
+        reply: Reply = Reply(
+            message=Message("assistant", parts, origin),
+            model=target.name,
+            stop=draft.stop or "other",
+            raw_stop=draft.raw_stop,
+            usage=record.usage,
+            changes=(*record.changes, *_truncation(view, record.usage)),
+        )
+        if self._fitting and not self._then:
+            self._fitting.answered(model, reply)
+        return reply
+
+    async def _emit(self, events: list[Event], last: bool = False) -> None:
+        assert self.sink is not None
+        if self._continuation:
+            events = self._continuation.trimmed(events, last)
+        if events:
+            self._shown = True
+            self._said += [event.text for event in events if type(event) is TextDelta]
+            await self.sink.send(events)
+
+    async def mend(self, target: Target, error: ProviderError) -> bool:
+        if self._shown:
+            await self._after_break(error)
+        if isinstance(error, ContextOverflowError) and not isinstance(error, CannotFit) and self._refits < _REFITS:
+            self._refits += 1
+            return self._make_room(target, error)
+        if isinstance(error, BadRequestError) and blames_signature(error) and target not in self._unsigned:
+            # The one repair of a bad request: as another account, nothing signed is the model's own.
+            self._unsigned[target] = replace(target.model, account=f"not {target.model.account}")
+            return any(getattr(part, "native", None) for m in self._sent[target][1].messages for part in m.parts)
+        return False
+
+    def _make_room(self, target: Target, error: ProviderError) -> bool:
+        """Learn the real window, and say whether the next view is a smaller one."""
+        before, sent = self._sent[target]
+        if window := window_in(error):
+            target.learn_window(window)
+        if (self.view(target).options.get("max_tokens") or 0) < (
+            sent.options.get("max_tokens") or 0
+        ) and not self._fitting:
+            return bool(window and self.tokens(target)[0] < window)
+        return bool(self._fitting and self._fitting.refused(before, target.model, window is not None))
+
+    async def _after_break(self, error: ProviderError) -> None:
+        """Output has reached the consumer, so another attempt is never spliced on without a word."""
+        assert self.sink is not None
+        said, policy = (
+            "".join(self._said),
+            (self._plan.targets[self._plan.first] | self.request.options).get("on_break"),
+        )
+        self._shown = False
+        if policy == "continue" and said:
+            self._continuation = Continuation(said)
+        elif policy == "fail" or (said and not self.sink.retractable):
+            broken = error if isinstance(error, StreamError) else StreamError(error.message, status=error.status)
+            broken.model, broken.partial = error.model, said
+            raise broken
+        elif policy != "continue" or self.sink.retractable:
+            self._said, self._continuation = [], None
+            await self.sink.send([Restart(error.message)])
+        if isinstance(error, StreamError):
+            error.partial = said
+
+    @property
+    def partial(self) -> str:
+        """The text that the consumer holds."""
+        return "".join(self._said)
+
+
+def _input(view: View) -> int:
+    return sum(map(tokens.of_message, view.messages)) + tokens.of_tools(view.tools)
+
+
+def _book(attempt: Try, view: View, draft: Draft, spent: Usage) -> None:
+    """Put usage and cost on the record. What the provider has not counted is estimated, and marked so."""
+    usage, record, price = draft.usage, attempt.record, attempt.target.model.facts.price
+    if usage is None or draft.stop is None:
+        known = usage or Usage()
+        output = max(known.output, tokens.of_text(draft.said(Text, Reasoning, ToolCall)))
+        usage = replace(known, input=known.input or _input(view), output=output, estimated=True)
+    record.usage = usage + spent if spent.input else usage
+    if draft.cost is not None:
+        record.cost = draft.cost
+    else:
+        billed = record.usage + draft.uncounted if draft.uncounted else record.usage
+        record.cost = price.cost(billed, record.time) if price else None
+
+
+def _truncation(view: View, usage: Usage) -> tuple[Change, ...]:
+    """Some servers cut a long prompt and answer as if nothing had happened."""
+    if usage.input > 500 and not usage.estimated:
+        # Only text is sure to be counted: pictures and reasoning may rightly cost far less than their estimate.
+        text = sum([message.derive(_text_tokens, None) for message in view.messages])
+        if usage.input * 3 < text:
+            return (
+                Change(
+                    "truncated",
+                    f"the server counted {usage.input} of about {text} input tokens, and may have cut the prompt",
+                ),
+            )
+    return ()
+
+
+def _text_tokens(message: Message, _: None) -> int:
+    return tokens.of_text(message.text)

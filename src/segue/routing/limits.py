@@ -1,0 +1,115 @@
+"""Limits on our side: requests a minute, tokens a minute and concurrency, behind a fair queue."""
+
+import asyncio
+import contextlib
+import math
+import os
+import threading
+from collections import deque
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from segue.core.bridge import wake
+from segue.core.errors import RateLimitError
+from segue.core.line import Line
+
+if TYPE_CHECKING:
+    from segue.routing.shared import Shared
+
+MINUTE = 60.5
+"""The provider starts its minute when a request arrives, a little after we let it go."""
+
+
+class Caps(Struct, frozen=True):
+    rpm: int | None = None
+    tpm: int | None = None
+    concurrency: int | None = None
+
+
+class Ticket(Struct):
+    """One request's share of the caps."""
+
+    tokens: int
+    id: str = ""
+    time: float = 0.0
+
+
+class Gate:
+    """The caps of one instance, over a sliding minute: a token bucket would let twice the cap through in one."""
+
+    def __init__(self, scope: str, caps: Caps, most_queued: int, shared: "Shared | None" = None) -> None:
+        self.scope, self.caps, self._most_queued, self._shared = scope, caps, most_queued, shared
+        self.line = Line()
+        self._lock = threading.Lock()
+        self._recent: deque[Ticket] = deque()
+        self._tokens = self._running = 0
+        self._freed: asyncio.Future[None] | None = None
+
+    async def enter_now(self, tokens: int) -> Ticket | None:
+        """A ticket, if there is room and nobody is waiting."""
+        ticket = Ticket(tokens)
+        return ticket if not self.line and not await self.take(ticket) else None
+
+    async def enter(self, tokens: int) -> Ticket:
+        """Wait in line for a ticket."""
+        if len(self.line) >= self._most_queued:
+            raise RateLimitError(f"{self._most_queued} calls already wait for {self.scope} (limits.queue)")
+        ticket = Ticket(tokens)
+        async with self.line.turn():
+            while True:
+                self._freed = freed = asyncio.get_running_loop().create_future()
+                if not (wait := await self.take(ticket)):
+                    return ticket
+                with contextlib.suppress(TimeoutError):
+                    # Another process that frees a place cannot wake us.
+                    async with asyncio.timeout(min(wait, 0.05 if self._shared and wait == math.inf else 1)):
+                        await freed
+
+    def expected_wait(self) -> float:
+        """Roughly how long a newcomer would wait, in seconds."""
+        rate = min(
+            (self.caps.rpm or math.inf) / 60, self.caps.concurrency or math.inf, (self.caps.tpm or math.inf) / 60_000
+        )
+        with self._lock:
+            first = self._wait(0, asyncio.get_running_loop().time())
+        return (first if first < math.inf else 0) + (len(self.line) + 1) / rate
+
+    async def take(self, ticket: Ticket) -> float:
+        """Take a place if there is one, and return 0; else return the seconds until there may be."""
+        wait = None
+        if self._shared:
+            ticket.id = os.urandom(8).hex()
+            if wait := await self._shared.take(self.scope, self.caps, ticket):
+                return wait
+        # Places that Redis grants are counted here too, so that the count is right if Redis goes away.
+        with self._lock:
+            ticket.time = asyncio.get_running_loop().time()
+            if (local := self._wait(ticket.tokens, ticket.time)) and wait is None:
+                return local
+            self._running += 1
+            if self.caps.rpm or self.caps.tpm:
+                self._recent.append(ticket)
+                self._tokens += ticket.tokens
+        return 0
+
+    def _wait(self, tokens: int, now: float) -> float:
+        recent, caps = self._recent, self.caps
+        while recent and recent[0].time <= now - MINUTE:
+            gone = recent.popleft()
+            self._tokens, gone.time = self._tokens - gone.tokens, -math.inf
+        # A request that is larger than the whole allowance goes alone.
+        if recent and (len(recent) >= (caps.rpm or math.inf) or self._tokens + tokens > (caps.tpm or math.inf)):
+            return recent[0].time + MINUTE - now
+        return math.inf if self._running >= (caps.concurrency or math.inf) else 0
+
+    async def leave(self, ticket: Ticket, tokens: int) -> None:
+        """The request has ended, and really took `tokens`."""
+        with self._lock:
+            self._running -= 1
+            if self.caps.tpm and ticket.time > -math.inf:
+                self._tokens, ticket.tokens = self._tokens + tokens - ticket.tokens, tokens
+        if self._shared:
+            await self._shared.leave(self.scope, ticket, tokens)
+        if self._freed:
+            wake(self._freed)

@@ -1,0 +1,138 @@
+"""The front of routing: one client's routes, connections and health, and the calls that use them."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from segue.config import Config, resolved
+from segue.config.providers import Providers
+from segue.config.validation import validate
+from segue.core.errors import ConfigError, Error, ProviderError, StreamError
+from segue.core.events import Sink
+from segue.core.messages import Message
+from segue.core.replies import Attempt, Reply, total_cost
+from segue.core.requests import Options, Request
+from segue.handoff.fitting import Fitting
+from segue.routing.attempts import Call, Job, Shop
+from segue.routing.chat import ChatJob
+from segue.routing.checks import Checks
+from segue.routing.health import Health, Status
+from segue.routing.routes import Plan, Routes
+from segue.routing.targets import Target
+from segue.transport.http import Pools
+from segue.wire.format import check_format
+
+log = logging.getLogger("segue")
+
+T = TypeVar("T")
+
+_CLASSIFY_DEADLINE = 10.0
+_CLASSIFY = "Which label fits the request in the next message? Answer with the label alone, or with `none`.\n\n"
+
+
+class Router:
+    def __init__(self, config: Config) -> None:
+        self.config, self.providers, self.pools = config, Providers(config), Pools()
+        validate(config, self.providers)
+        for name in config.providers:
+            try:
+                check_format(self.providers.get(name).api)
+            except ConfigError as problem:
+                raise ConfigError(f"providers.{name}.api: {problem}") from None
+        shared = None
+        if config.redis:
+            from segue.routing.shared import Shared
+
+            shared = Shared(resolved(config.redis, "redis"))
+        self.routes = Routes(config, self.providers, shared)
+        self.readers: list[Callable[[Attempt], None]] = []
+        self.shop = Shop(config, Health(config.health), shared, self._report)
+        self.checks = Checks(self.pools, self.routes, self.shop)
+
+    def _report(self, record: Attempt) -> None:
+        for reader in self.readers:
+            reader(record)
+
+    async def plan(self, request: Request, near: Target | None = None) -> Plan:
+        """The targets for a request."""
+
+        async def classify(text: str, labels: dict[str, str]) -> str | None:
+            return await self._classify(request, text, labels)
+
+        return await self.routes.plan(request, classify, near)
+
+    async def peek(self, request: Request) -> Plan:
+        """The plan that a request would get, as far as can be told without sending anything."""
+        return await self.routes.plan(request, _unclassified, peek=True)
+
+    async def _classify(self, request: Request, text: str, labels: dict[str, str]) -> str | None:
+        listed = "\n".join(f"{label}: {description}" for label, description in labels.items())
+        asking = aside(request, "classify", _CLASSIFY + listed, text[:4000] or "(no text)")
+        try:
+            async with asyncio.timeout(_CLASSIFY_DEADLINE):
+                near = None if "classify" in self.config.purposes else (await self.peek(request)).first
+                answer = (await self.chat(asking, await self.routes.plan(asking, _unclassified, near), attempts=2)).text
+        except (Error, TimeoutError) as problem:
+            log.info("The classifier failed: %s", type(problem).__name__)
+            return None
+        named = [label for label in labels if re.search(rf"(?<![\w-]){re.escape(label)}(?![\w-])", answer, re.I | re.A)]
+        return named[0] if len(named) == 1 else "none"
+
+    async def run(self, plan: Plan, job: Job[T], attempts: int | None = None) -> tuple[T, Target, tuple[Attempt, ...]]:
+        """Take any kind of job through the attempt loop."""
+        self.checks.start()
+        call = Call(self.shop, plan, job, attempts)
+        result, target = await call.run()
+        return result, target, tuple(call.records)
+
+    async def chat(
+        self,
+        request: Request,
+        plan: Plan,
+        sink: Sink | None = None,
+        fitting: Fitting | None = None,
+        *,
+        attempts: int | None = None,
+        then: Sequence[Message] = (),
+    ) -> Reply:
+        """One reply from one model. The messages in `then` follow the fitted history."""
+        job = ChatJob(self.pools, plan, request, sink, fitting, then)
+        try:
+            reply, target, records = await self.run(plan, job, attempts)
+        except ProviderError as error:
+            if isinstance(error, StreamError) or not job.partial:
+                raise
+            broken = StreamError(error.message, status=error.status)  # The consumer holds text that nobody finished.
+            broken.model, broken.partial, broken.attempts = error.model, job.partial, error.attempts
+            raise broken from None
+        self.routes.answered(plan, request, target)
+        return replace(reply, attempts=records, cost=total_cost(records))
+
+    async def health(self) -> list[Status]:
+        now = asyncio.get_running_loop().time()
+        if self.shop.shared:
+            await self.shop.shared.refresh(self.shop.health, now)
+        return [self.shop.health.status(target, now) for target in self.routes.targets()]
+
+    async def close(self) -> None:
+        await self.checks.stop()
+        await self.pools.close()
+        if self.shop.shared:
+            await self.shop.shared.close()
+
+
+async def _unclassified(text: str, labels: dict[str, str]) -> None:
+    return None
+
+
+def aside(request: Request, purpose: str, system: str, text: str, max_tokens: int | None = None) -> Request:
+    """A side call for `request`, such as a summary, which is booked to the same user, project and session."""
+    options: Options = {"purpose": purpose, "system": system, "reasoning": "off", "cache": False}
+    options.update({name: request.options[name] for name in ("user", "project", "tags") if name in request.options})  # type: ignore[typeddict-item]
+    if max_tokens:
+        options["max_tokens"] = max_tokens
+    return Request([Message.of("user", text)], (), options, None, request.session)

@@ -1,0 +1,166 @@
+"""A target is one model with one key at one address, with all that can be worked out before a call."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import os
+from typing import TYPE_CHECKING
+from urllib.parse import urlencode, urlsplit
+
+from msgspec.structs import asdict, replace
+
+from segue.catalog.facts import Model
+from segue.config import Config, resolved
+from segue.config.providers import Providers
+from segue.config.settings import Instance, Timeouts
+from segue.core.errors import ConfigError
+from segue.core.json import Json
+from segue.core.requests import suggest
+from segue.core.secret import Secret
+from segue.routing.limits import Gate
+from segue.transport.http import Link
+from segue.transport.proxies import choose_proxy
+from segue.wire import get_format
+
+if TYPE_CHECKING:
+    from segue.local import Server
+
+log = logging.getLogger("segue")
+
+
+class Target:
+    """A missing key is no error until the target is used, so a fallback without one does not stop its route."""
+
+    def __init__(self, instance: Instance, config: Config, providers: Providers) -> None:
+        name, id = providers.split(instance.model)
+        self.instance, self._config, self._providers = instance, config, providers
+        self.provider = provider = providers.get(name)
+        self.format = get_format(provider.api)
+        self.model = Model(
+            name, id, provider.api, providers.facts(name, id), instance.account or provider.account or ""
+        )
+        self.name = self.model.name
+        self.timeouts = Timeouts(**asdict(config.timeouts) | provider.timeouts | instance.timeouts)
+        self.gate: Gate | None = None
+        self.busy = 0
+        self.latency: float | None = None
+        """A moving average of the seconds to first output."""
+        self.failure_rate = 0.0
+        self.base_url = ""
+        self.headers: dict[str, str] = {}
+        self.secrets: list[str] = []
+        self.link = Link()
+        self._query = urlencode(provider.query)
+        self._connected = False
+        self._server: Server | None = None
+        self._identify(self.model.account or "no-key")
+        self._check_listed()
+        if not provider.embedded:
+            with contextlib.suppress(ConfigError):
+                self.connect()
+
+    def __repr__(self) -> str:
+        return f"Target({self.label})"
+
+    def _check_listed(self) -> None:
+        name, id, listed = self.model.provider, self.model.id, self._providers.models(self.model.provider)
+        allowed = self._config.allow_unlisted if self.provider.allow_unlisted is None else self.provider.allow_unlisted
+        if id not in listed and not (allowed and self.provider.any_model) and not self.provider.embedded:
+            text = f"{self.name} is not in the catalogue.{suggest(id, listed)}"
+            if not allowed:
+                raise ConfigError(f"{text} List it under providers.{name}.models, or set allow_unlisted.")
+            if self._providers.first_mention(self.name):
+                log.warning("%s It is used with the default facts of %s, and its price is unknown.", text, name)
+
+    def _identify(self, key: str) -> None:
+        address = self.base_url.partition("://")[2]
+        own_address = f"@{address}" if self.instance.base_url else ""
+        self.label = self.instance.name or f"{self.name}#{key}{own_address}"
+        endpoint = f"{self.model.provider} at {address}"
+        self.endpoint_scope, self.key_scope = endpoint, f"key {key} of {endpoint}"
+        self.rate_scope = f"{self.model.id} on {self.key_scope}"
+
+    def connect(self) -> None:
+        """Work out the address and the headers, or say which setting is missing."""
+        provider, name = self.provider, self.model.provider
+        key = self._key()
+        address = resolved(self.instance.base_url or provider.base_url, f"providers.{name}.base_url")
+        self._address(address.strip().rstrip("/"), key)
+
+    def _key(self) -> str:
+        provider, name = self.provider, self.model.provider
+        if given := self.instance.api_key or provider.api_key:
+            key = resolved(given, f"The api_key of {self.name}")
+        else:
+            key = next(filter(None, map(os.environ.get, provider.key_env)), "")
+        if not key and provider.key_env and not provider.key_optional:
+            raise ConfigError(f"No key for {name}. Set {provider.key_env[0]}, or providers.{name}.api_key.")
+        if not (key.isascii() and key.strip().isprintable()):
+            raise ConfigError(f"The key for {name} holds a line break or a character outside ASCII. Copy it again.")
+        return key.strip()
+
+    def _address(self, base_url: str, key: str) -> None:
+        provider, name = self.provider, self.model.provider
+        try:
+            parts = urlsplit(base_url)
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username
+        except ValueError:
+            valid = False
+        if not valid:
+            raise ConfigError(f"providers.{name}.base_url must look like https://host/path, with no password in it.")
+        own = {
+            header: resolved(value, f"providers.{name}.headers.{header}") for header, value in provider.headers.items()
+        }
+        named = {"OpenAI-Organization": provider.organization, "OpenAI-Project": provider.project}
+        headers = {"Content-Type": "application/json", "User-Agent": "segue"} | self.format.headers
+        headers |= {header: resolved(value, f"providers.{name}") for header, value in named.items() if value}
+        if key:
+            headers |= {provider.key_header: key} if provider.key_header else self.format.auth(key)
+        headers = {header.lower(): Secret(value) for header, value in (headers | own).items()}
+        if not all(text.isprintable() for pair in headers.items() for text in pair):
+            raise ConfigError(f"A header of providers.{name} holds a line break.")
+        proxy, source = choose_proxy(base_url, name, provider, self._config.proxy)
+        ca = provider.ca or self._config.ca
+        self.link = Link(
+            proxy, source if proxy else "", ca and resolved(ca, "ca"), self.timeouts.connect, provider.keep_alive
+        )
+        self.base_url, self.headers, self.secrets = base_url, headers, [Secret(key), *map(Secret, own.values())]
+        fingerprint = (
+            hashlib.sha256(f"{key} {provider.organization or ''}".encode()).hexdigest()[:8] if key else "no-key"
+        )
+        account = self.instance.account or provider.account or ("" if provider.embedded else fingerprint)
+        if account != self.model.account:
+            self.model = replace(self.model, account=account)
+        self._identify(fingerprint)
+        self._connected = True
+
+    async def prepare(self) -> None:
+        """Do the I/O that tells the model's facts: for the embedded model, start it."""
+        if self.provider.embedded and not (self._server and self._server.alive):
+            from segue import local
+
+            window = self._providers.facts(self.model.provider, self.model.id).window
+            self._server = server = await asyncio.to_thread(local.serve, self.model.id, window)
+            self._address(f"{server.url}/v1", server.key)
+            self.learn({"window": server.window, "tools": "native" if server.tools else "emulated"})
+
+    async def ready(self) -> None:
+        """Make the target fit to be called, or raise a `ConfigError` that says why it is not."""
+        await self.prepare()
+        if not self._connected:
+            self.connect()
+
+    def learn(self, found: Json) -> None:
+        """Take in facts that the server has told. The user's own stay in force."""
+        self.model = replace(self.model, facts=self._providers.facts(self.model.provider, self.model.id, found))
+
+    def learn_window(self, window: int) -> None:
+        """The provider has refused a request and named its real window, which beats any other word."""
+        facts = self.model.facts
+        if window < (facts.max_input or facts.window or window + 1):
+            self.model = replace(self.model, facts=replace(facts, window=window, max_input=None))
+
+    def url(self, url: str) -> str:
+        """A URL with the provider's query parameters."""
+        return f"{url}{'&' if '?' in url else '?'}{self._query}" if self._query else url

@@ -1,0 +1,1 @@
+"""HTTP, proxies, TLS and the clocks on a connection."""

@@ -1,0 +1,88 @@
+"""A view as a Messages request."""
+
+from typing import Any
+
+from msgspec import Raw
+
+from segue.catalog.facts import Model
+from segue.core.json import Json, dumps
+from segue.core.messages import Image, Media, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
+from segue.core.tools import Tool
+from segue.core.views import View
+from segue.wire.encoding import renamed, spliced, split_system
+
+_MARK = {"cache_control": {"type": "ephemeral"}}
+_CHOICES = {"auto": "auto", "none": "none", "required": "any"}
+_ROLES = {"user": "user", "tool": "user", "assistant": "assistant", "system": "system"}
+
+
+def encode(view: View, model: Model, stream: bool) -> Json:
+    options = view.options
+    system, messages = split_system(view)
+    turns: list[Json] = []
+    content: list[Any] = []
+    role = ""
+    for message in messages:
+        if _ROLES[message.role] != role:
+            role, content = _ROLES[message.role], []
+            turns.append({"role": role, "content": content})
+        content.append(message.derive(_encoded, None))
+    body: Json = {"model": model.id, "messages": turns}
+    body |= renamed(options, {"max_tokens": "max_tokens", "temperature": "temperature", "top_p": "top_p"})
+    if system:
+        body["system"] = [{"type": "text", "text": text} for text in system]
+    if model.facts.cache_marks and options.get("cache") and role == "user":
+        # One mark for what every session shares, one for the conversation so far.
+        *blocks, last = _blocks(messages[-1])
+        content[-1:] = [*blocks, last | _MARK]
+        if system:
+            body["system"][-1] |= _MARK
+    if stop := options.get("stop"):
+        body["stop_sequences"] = stop
+    if view.tools:
+        body["tools"] = [tool.derive(_tool, None) for tool in view.tools]
+    if choice := options.get("tool_choice"):
+        body["tool_choice"] = {"type": _CHOICES[choice]} if choice in _CHOICES else {"type": "tool", "name": choice}
+    if view.schema:
+        body["output_config"] = {"format": {"type": "json_schema", "schema": view.schema}}
+    if stream:
+        body["stream"] = True
+    return body
+
+
+def _tool(tool: Tool, _: None) -> Raw:
+    return Raw(dumps({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}))
+
+
+def _encoded(message: Message, _: None) -> Raw:
+    return spliced(_blocks(message))
+
+
+def _blocks(message: Message) -> list[Json]:
+    return [block for part in message.parts if (block := _block(part))]
+
+
+def _block(part: Part) -> Json | None:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text} | (part.native or {}) if part.text.strip() else None
+    if isinstance(part, Reasoning):
+        if part.native is None:  # It came between think tags, so it has no signature.
+            return None
+        if "data" in part.native:
+            return {"type": "redacted_thinking"} | part.native
+        return {"type": "thinking", "thinking": part.text} | part.native
+    if isinstance(part, ToolCall):
+        return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments} | (part.native or {})
+    if isinstance(part, ToolResult):
+        content = [block for inner in part.parts if (block := _block(inner))]
+        result = {"type": "tool_result", "tool_use_id": part.call_id, "content": content}
+        return result | {"is_error": True} if part.is_error else result
+    if isinstance(part, Opaque):
+        return part.native
+    return {"type": "image" if isinstance(part, Image) else "document", "source": _source(part)}
+
+
+def _source(media: Media) -> Json:
+    if media.url:
+        return {"type": "url", "url": media.url}
+    return {"type": "base64", "media_type": media.media_type, "data": media.data}

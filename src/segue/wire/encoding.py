@@ -1,0 +1,49 @@
+"""What the encoders share."""
+
+import base64
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Raw
+
+from segue.core.json import Json, dumps
+from segue.core.messages import Media, Message, ToolResult
+from segue.core.views import View
+
+
+def spliced(items: list[Any]) -> Raw:
+    """Items encoded once, to stand in a list of a later request without being encoded again. There must be some."""
+    return Raw(dumps(items)[1:-1])
+
+
+def data_url(media: Media) -> str:
+    return media.url or f"data:{media.media_type};base64,{base64.b64encode(media.data).decode()}"
+
+
+def renamed(options: Mapping[str, Any], names: Mapping[str, str]) -> Json:
+    """The options that are set, under a format's own names."""
+    return {wire: options[name] for name, wire in names.items() if name in options}
+
+
+def split_system(view: View) -> tuple[list[str], list[Message]]:
+    """The system texts that a view opens with, and the messages after them."""
+    count = next(n for n, message in enumerate(view.messages) if message.role != "system")
+    return [message.text for message in view.messages[:count]], view.messages[count:]
+
+
+def result_of(message: Message) -> ToolResult:
+    """The one result in a view's tool message."""
+    result = message.parts[0]
+    assert isinstance(result, ToolResult)
+    return result
+
+
+def flagged(result: ToolResult) -> str:
+    """A result's text, for formats that have no field to say that a tool failed."""
+    return f"Error: {result.text}" if result.is_error else result.text
+
+
+def input_audio(audio: Media) -> Json:
+    """A sound as both of OpenAI's formats take it."""
+    kind = audio.media_type.partition("/")[2].removeprefix("x-")
+    return {"type": "input_audio", "input_audio": {"data": audio.data, "format": "mp3" if kind == "mpeg" else kind}}

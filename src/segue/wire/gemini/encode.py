@@ -1,0 +1,88 @@
+"""A view as a generateContent request."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Raw
+
+from segue.catalog.facts import Facts, Model
+from segue.core.json import Json, dumps
+from segue.core.messages import Media, Message, Opaque, Part, Reasoning, Text, ToolCall
+from segue.core.tools import Tool
+from segue.core.views import View
+from segue.wire.encoding import renamed, result_of, spliced, split_system
+
+_MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
+_NAMES = {"temperature": "temperature", "top_p": "topP", "max_tokens": "maxOutputTokens", "stop": "stopSequences"}
+
+
+def encode(view: View, model: Model, stream: bool) -> Json:
+    system, messages = split_system(view)
+    contents: list[Json] = []
+    parts: list[Any] = []
+    calls: Iterator[ToolCall] = iter(())
+    role = ""
+    for message in messages:
+        if message.role != role:
+            role, parts = message.role, []
+            contents.append({"role": "model" if role == "assistant" else "user", "parts": parts})
+        if role == "tool":
+            parts.append(message.derive(_response, next(calls)))
+        else:
+            parts.append(message.derive(_parts, model.facts))
+            calls = iter(message.tool_calls)
+    body: Json = {"contents": contents}
+    if system:
+        body["systemInstruction"] = {"parts": [{"text": text} for text in system]}
+    config = renamed(view.options, _NAMES)
+    if view.schema:
+        config |= {"responseMimeType": "application/json", "responseJsonSchema": view.schema}
+    if config:
+        body["generationConfig"] = config
+    if view.tools:
+        body["tools"] = [{"functionDeclarations": [tool.derive(_tool, None) for tool in view.tools]}]
+    if choice := view.options.get("tool_choice"):
+        named = {"mode": "ANY", "allowedFunctionNames": [choice]}
+        body["toolConfig"] = {"functionCallingConfig": {"mode": _MODES[choice]} if choice in _MODES else named}
+    return body
+
+
+def _tool(tool: Tool, _: None) -> Raw:
+    # Unlike `parameters`, this field takes real JSON Schema.
+    return Raw(dumps({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}))
+
+
+def _parts(message: Message, facts: Facts) -> Raw:
+    parts = [_part(part) for part in message.parts]
+    if facts.signature_filler and (first := next((part for part in parts if "functionCall" in part), None)):
+        first.setdefault("thoughtSignature", facts.signature_filler)
+    return spliced(parts)
+
+
+def _part(part: Part) -> Json:
+    if isinstance(part, Opaque):
+        return part.native
+    native = dict(getattr(part, "native", None) or {})
+    if isinstance(part, Text):
+        return {"text": part.text} | native
+    if isinstance(part, Reasoning):
+        return {"text": part.text, "thought": True} | native
+    if isinstance(part, ToolCall):
+        # An id goes back only where Gemini gave one: older models on Vertex refuse the field.
+        call = {"name": part.name, "args": part.arguments} | ({"id": native.pop("id")} if "id" in native else {})
+        return {"functionCall": call} | native
+    assert isinstance(part, Media)
+    if part.url:
+        return {"fileData": {"fileUri": part.url} | ({"mimeType": part.media_type} if part.media_type else {})}
+    return {"inlineData": {"mimeType": part.media_type, "data": part.data}} | native
+
+
+def _response(message: Message, call: ToolCall) -> Raw:
+    result = result_of(message)
+    # Always a string: Gemini 3 takes a `$ref` key in a structured response for a reference to a part.
+    response: Json = {"name": call.name, "response": {"error" if result.is_error else "output": result.text}}
+    if call.native and "id" in call.native:
+        response["id"] = call.native["id"]
+    if media := [_part(part) for part in result.parts if not isinstance(part, Text)]:
+        response["parts"] = media
+    return spliced([{"functionResponse": response}])

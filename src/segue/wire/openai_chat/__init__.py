@@ -1,0 +1,14 @@
+"""OpenAI Chat Completions, and the dialects of the providers that imitate it."""
+
+from segue.wire.format import Format
+from segue.wire.openai_chat.decode import ChatDecoder
+from segue.wire.openai_chat.encode import encode
+
+FORMAT = Format(
+    name="openai-chat",
+    url=lambda base, model, stream: f"{base}/chat/completions",
+    encode=encode,
+    decoder=ChatDecoder,
+    leaks_calls=True,
+    models_url=lambda base: f"{base}/models",
+)

@@ -1,0 +1,103 @@
+"""A view as a Chat Completions request."""
+
+from typing import Any
+
+from msgspec import Raw
+
+from segue.catalog.facts import Facts, Model
+from segue.core.json import Json, dumps
+from segue.core.messages import Audio, File, Image, Message, Part, Reasoning, Text, ToolCall
+from segue.core.tools import Tool
+from segue.core.views import View
+from segue.wire.encoding import data_url, flagged, input_audio, renamed, result_of
+
+
+def encode(view: View, model: Model, stream: bool) -> Json:
+    facts, options = model.facts, view.options
+    write = _thinking_message if view.thinking else _message
+    body: Json = {"model": model.id, "messages": [message.derive(write, facts) for message in view.messages]}
+    body |= renamed(options, {"temperature": "temperature", "top_p": "top_p", "stop": "stop"})
+    if "max_tokens" in options:
+        body[facts.max_tokens_field] = options["max_tokens"]
+    if view.tools:
+        body["tools"] = [tool.derive(_tool, None) for tool in view.tools]
+    if choice := options.get("tool_choice"):
+        named = {"type": "function", "function": {"name": choice}}
+        body["tool_choice"] = choice if choice in ("auto", "none", "required") else named
+    if view.schema:
+        schema = {"name": "output", "schema": view.schema, "strict": True}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    if facts.cache_marks and options.get("cache"):
+        body["cache_control"] = {"type": "ephemeral"}  # OpenRouter's way to ask for Claude's cache.
+    if stream:
+        body["stream"] = True
+        if facts.stream_usage:
+            body["stream_options"] = {"include_usage": True}
+    return body
+
+
+def _tool(tool: Tool, _: None) -> Raw:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return Raw(dumps({"type": "function", "function": function}))
+
+
+def _thinking_message(message: Message, facts: Facts) -> Raw:
+    return _message(message, facts, facts.reasoning_filler)
+
+
+def _message(message: Message, facts: Facts, filler: str | None = None) -> Raw:
+    wire: Json
+    if message.role == "tool":
+        result = result_of(message)
+        wire = {"role": "tool", "tool_call_id": result.call_id, "content": flagged(result)}
+    elif message.role == "assistant":
+        wire = _assistant(message, facts, filler)
+    elif all(type(part) is Text for part in message.parts):
+        # Many servers take only a string where there is no media.
+        wire = {"role": message.role, "content": "\n\n".join([part.text for part in message.parts])}  # type: ignore[union-attr]
+    else:
+        wire = {"role": message.role, "content": [_part(part) for part in message.parts]}
+    return Raw(dumps(wire))
+
+
+def _assistant(message: Message, facts: Facts, filler: str | None) -> Json:
+    content: Any = message.text
+    wire: Json = {"role": "assistant"}
+    thought = ""
+    for part in message.parts:
+        if type(part) is Reasoning:
+            wire |= part.native or {}
+            thought += part.text
+    field = facts.reasoning_field
+    if field == "tags" and thought:
+        content = f"<think>{thought}</think>\n\n{content}"
+    elif field == "content" and thought:
+        chunk = {"type": "thinking", "thinking": [{"type": "text", "text": thought}]}
+        content = [chunk, {"type": "text", "text": content}] if content else [chunk]
+    elif (
+        field in ("reasoning", "reasoning_content")
+        and (thought or filler is not None)
+        and "reasoning_details" not in wire
+    ):
+        wire[field] = thought or filler
+    if message.tool_calls:
+        wire["tool_calls"] = [_call(call) for call in message.tool_calls]
+    wire["content"] = content or (None if message.tool_calls else "")
+    return wire
+
+
+def _call(call: ToolCall) -> Json:
+    function = {"name": call.name, "arguments": dumps(call.arguments).decode()}
+    return {"id": call.id, "type": "function", "function": function} | (call.native or {})
+
+
+def _part(part: Part) -> Json:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text}
+    if isinstance(part, Image):
+        return {"type": "image_url", "image_url": {"url": data_url(part)}}
+    if isinstance(part, Audio):
+        return input_audio(part)
+    if isinstance(part, File):
+        return {"type": "file", "file": {"filename": part.name or "file.pdf", "file_data": data_url(part)}}
+    return getattr(part, "native", None) or {}

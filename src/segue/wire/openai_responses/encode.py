@@ -1,0 +1,83 @@
+"""A view as a Responses request."""
+
+from msgspec import Raw
+
+from segue.catalog.facts import Model
+from segue.core.json import Json, dumps
+from segue.core.messages import Audio, File, Image, Message, Opaque, Part, Reasoning, Text, ToolCall
+from segue.core.tools import Tool
+from segue.core.views import View
+from segue.wire.encoding import data_url, flagged, input_audio, renamed, result_of, spliced
+
+
+def encode(view: View, model: Model, stream: bool) -> Json:
+    options = view.options
+    body: Json = {"model": model.id, "input": [m.derive(_items, None) for m in view.messages], "store": False}
+    body |= renamed(options, {"temperature": "temperature", "top_p": "top_p", "max_tokens": "max_output_tokens"})
+    if model.facts.reasoning:
+        body["include"] = ["reasoning.encrypted_content"]
+    if view.tools:
+        body["tools"] = [tool.derive(_tool, None) for tool in view.tools]
+    if choice := options.get("tool_choice"):
+        body["tool_choice"] = choice if choice in ("auto", "none", "required") else {"type": "function", "name": choice}
+    if view.schema:
+        body["text"] = {"format": {"type": "json_schema", "name": "output", "schema": view.schema, "strict": True}}
+    if stream:
+        body["stream"] = True
+    return body
+
+
+def _tool(tool: Tool, _: None) -> Raw:
+    # Unless told otherwise, Responses makes a schema strict, and with that every optional parameter required.
+    wire = {"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return Raw(dumps(wire | {"strict": False}))
+
+
+def _items(message: Message, _: None) -> Raw:
+    if message.role == "tool":
+        result = result_of(message)
+        plain = all(isinstance(part, Text) for part in result.parts)
+        output = flagged(result) if plain else [_input(part) for part in result.parts]
+        return spliced([{"type": "function_call_output", "call_id": result.call_id, "output": output}])
+    if message.role != "assistant":
+        plain = len(message.parts) == 1 and type(message.parts[0]) is Text
+        content = message.text if plain else [_input(part) for part in message.parts]
+        return spliced([{"role": message.role, "content": content}])
+    items = [item for part in message.parts if (item := _output(part))]
+    while items and items[-1].get("type") == "reasoning":  # It is refused without the item that it led to.
+        items.pop()
+    return spliced(items or [{"role": "assistant", "content": ""}])
+
+
+def _output(part: Part) -> Json | None:
+    if isinstance(part, Text):
+        if not part.native:
+            return {"role": "assistant", "content": part.text}
+        content = [{"type": "output_text", "text": part.text, "annotations": []}]
+        return {"type": "message", "role": "assistant", "status": "completed", "content": content} | part.native
+    if isinstance(part, ToolCall):
+        arguments = dumps(part.arguments).decode()
+        return {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": arguments} | (
+            part.native or {}
+        )
+    if isinstance(part, Reasoning) and part.native:
+        if part.native.get("encrypted_content"):
+            return part.native
+        # Nothing is stored, so a bare id would not be found. Open models send their reasoning as plain content.
+        return {key: value for key, value in part.native.items() if key != "id"} if part.native.get("content") else None
+    if isinstance(part, Image) and part.native:
+        return part.native | {"result": part.data}
+    return part.native if isinstance(part, Opaque) else None
+
+
+def _input(part: Part) -> Json:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    if isinstance(part, Image):
+        return {"type": "input_image", "image_url": data_url(part), "detail": "auto"}
+    if isinstance(part, Audio):
+        return input_audio(part)
+    if isinstance(part, File):
+        inline = {"filename": part.name or "file.pdf", "file_data": data_url(part)}
+        return {"type": "input_file"} | ({"file_url": part.url} if part.url else inline)
+    return getattr(part, "native", None) or {}

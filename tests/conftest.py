@@ -1,0 +1,122 @@
+"""Fixtures for every test, and the guard that keeps the suite on loopback."""
+
+import ipaddress
+import json
+import os
+import socket
+import sys
+from pathlib import Path
+
+import pytest
+
+import segue
+from tests.upstream import Upstream
+
+pytest_plugins = ["tests.servers"]
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+HUB = ("huggingface.co", ".huggingface.co", ".hf.co")
+_hub_addresses = set()
+strays = []
+
+
+def _local(host):
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host in ("localhost", None, "")
+
+
+def _is_hub(host):
+    return host == HUB[0] or str(host).endswith(HUB[1:])
+
+
+def _guard(event, args):
+    if event == "socket.getaddrinfo":
+        host = args[0].decode() if isinstance(args[0], bytes) else args[0]
+    elif event in ("socket.connect", "socket.sendto") and isinstance(args[1], tuple):
+        host = args[1][0]
+    else:
+        return
+    if not (_local(host) or _is_hub(host) or host in _hub_addresses):
+        strays.append(host)
+        raise ConnectionRefusedError(f"The tests may not reach {host}")
+
+
+def _getaddrinfo(host, *args, _real=socket.getaddrinfo, **kwargs):
+    found = _real(host, *args, **kwargs)
+    if _is_hub(host):
+        _hub_addresses.update(entry[4][0] for entry in found)
+    return found
+
+
+socket.getaddrinfo = _getaddrinfo
+sys.addaudithook(_guard)
+
+
+@pytest.fixture(autouse=True)
+def sealed(monkeypatch, tmp_path_factory):
+    """No real key, config or proxy reaches a test, and one that leaves loopback fails even if it hides the error."""
+    for name in list(os.environ):
+        if name.upper().endswith(("_API_KEY", "_TOKEN", "_PROXY")) or name.startswith("AWS_"):
+            monkeypatch.delenv(name)
+    empty = tmp_path_factory.getbasetemp() / "empty.yaml"
+    empty.touch()
+    monkeypatch.setenv("SEGUE_CONFIG", str(empty))
+    yield
+    reached, strays[:] = list(strays), []
+    assert not reached, f"The test tried to reach {reached}"
+
+
+@pytest.fixture
+def upstream():
+    """A scripted provider on a real socket."""
+    with Upstream() as server:
+        yield server
+
+
+@pytest.fixture
+def connect():
+    """Makes clients, and closes them afterwards."""
+    clients = []
+
+    def make(config=None, **settings):
+        clients.append(segue.Client({**(config or {}), **settings}))
+        return clients[-1]
+
+    yield make
+    for client in clients:
+        client.close()
+
+
+@pytest.fixture
+def client(upstream, connect):
+    """A client whose providers `chat`, `responses`, `claude` and `gemini` are the upstream, with one attempt a call."""
+    return connect(upstream.config(retry={"attempts": 1}))
+
+
+@pytest.fixture(scope="session")
+def referee_server():
+    if not (SHARED / "referee").is_dir():
+        pytest.skip("../shared/referee is absent")
+    sys.path.insert(0, str(SHARED))
+    import referee
+
+    with referee.serve() as server:
+        yield server
+
+
+@pytest.fixture
+def referee(referee_server):
+    """The strict stand-in for eight endpoints. `tests.endpoints` has the config for it."""
+    referee_server.log.clear()
+    referee_server.windows.clear()
+    return referee_server
+
+
+def recordings(name):
+    """The recorded exchanges of one file; the test is skipped where they are absent."""
+    path = SHARED / "recordings" / f"{name}.jsonl"
+    if not path.exists():
+        pytest.skip("../shared/recordings is absent")
+    return [json.loads(line) for line in path.read_text("utf-8").split("\n") if line]

@@ -1,0 +1,85 @@
+"""Real providers' responses, through a client and a socket, however the bytes are split."""
+
+import hashlib
+import random
+import re
+
+import msgspec
+import pytest
+
+import segue
+from tests.conftest import recordings
+from tests.upstream import Response
+
+KINDS = {"overloaded": "server"}
+
+
+def pieces(data, rng):
+    cuts = sorted(rng.sample(range(len(data)), min(len(data), rng.choice([1, 7, 60]))))
+    return [data[start:end] for start, end in zip([0, *cuts], [*cuts, len(data)], strict=True)]
+
+
+def strings(value):
+    if isinstance(value, dict | list | tuple):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from strings(inner)
+    elif isinstance(value, str):
+        yield value
+
+
+def signatures(message, wanted):
+    digests = [hashlib.sha256(s.encode()).hexdigest()[:16] for s in strings(msgspec.to_builtins(message.parts))]
+    return list(dict.fromkeys(digest for digest in digests if digest in wanted))
+
+
+def replay(client, record):
+    if not record["stream"]:
+        return client.chat("Hello", model="recorded/m")
+    with client.stream("Hello", model="recorded/m", on_break="fail") as stream:
+        events = list(stream)
+    reply = stream.reply
+    assert "".join(e.text for e in events if isinstance(e, segue.TextDelta)) == reply.text
+    assert "".join(e.text for e in events if isinstance(e, segue.ReasoningDelta)) == reply.reasoning
+    assert [e for e in events if isinstance(e, segue.ToolCall)] == reply.tool_calls
+    return reply
+
+
+def check(client, record):
+    expect = record["expect"]
+    if "error" in expect:
+        with pytest.raises(segue.ProviderError) as caught:
+            replay(client, record)
+        assert caught.value.attempts[-1].outcome == KINDS.get(expect["error"]["kind"], expect["error"]["kind"])
+        assert expect["error"]["message"] in caught.value.message
+        return
+    reply, text, reasoning = replay(client, record), expect["text"], expect["reasoning"]
+    if "think_tags" in expect["tags"]:
+        reasoning, text = re.fullmatch(r"<think\w*>(.*?)</think\w*>\s*(.*)", text, re.S).groups()
+    assert (reply.text, reply.reasoning) == (text, reasoning)
+    assert (reply.stop, reply.raw_stop) == (expect["stop"], expect["raw_stop"] or None)
+    assert [(c.name, c.arguments) for c in reply.tool_calls] == [
+        (c["name"], c["arguments"]) for c in expect["tool_calls"]
+    ]
+    for got, wanted in zip(reply.tool_calls, expect["tool_calls"], strict=True):
+        assert got.id == wanted["id"] if wanted["id"] else got.id
+    if expect["usage"]:
+        assert msgspec.structs.asdict(reply.usage) == expect["usage"] | {"estimated": False}
+    else:
+        assert reply.usage.estimated
+    blobs = expect.get("opaque_alt", expect["opaque"])
+    assert signatures(reply.message, blobs) == blobs
+
+
+@pytest.mark.parametrize("api", ["openai-chat", "openai-responses", "anthropic-messages", "gemini"])
+def test_every_recorded_exchange_gives_what_is_expected(api, upstream):
+    rng, wrong, records = random.Random(api), {}, recordings(api)
+    config = upstream.config(providers={"recorded": {"api": api}}, retry={"attempts": 1})
+    for record in records:
+        upstream.will(Response(pieces(record["body"].encode(), rng), record["status"], record["headers"]))
+        with segue.Client(config) as client:
+            try:
+                check(client, record)
+            except (AssertionError, segue.Error, pytest.fail.Exception) as problem:
+                wrong[record["id"]] = str(problem)[:300]
+    assert len(records) > 200
+    assert wrong == {}
