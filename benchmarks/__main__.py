@@ -1,0 +1,3 @@
+from benchmarks.library import main
+
+main()

@@ -1,0 +1,19 @@
+"""What a process can tell about itself."""
+
+import contextlib
+import os
+
+
+def resident() -> float:
+    """Resident memory in MB."""
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def sockets() -> int:
+    """Open sockets."""
+    count = 0
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(FileNotFoundError):  # The listing's own descriptor is closed by now.
+            count += os.readlink(f"/proc/self/fd/{name}").startswith("socket:")
+    return count

@@ -1,0 +1,21 @@
+"""Results as Markdown."""
+
+from collections.abc import Iterable, Sequence
+
+
+def figure(value: object) -> str:
+    """A cell: three digits or so for a float, and a dash for what was not measured."""
+    if isinstance(value, float):
+        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return "–" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "**missed**"
+
+
+def show(head: Sequence[str], rows: Iterable[Sequence[object]], *notes: str) -> None:
+    """Print a table, and each note as a paragraph below it."""
+    for row in (head, ["---"] * len(head), *rows):
+        print(f"| {' | '.join(map(figure, row))} |")
+    print("", *(f"{note}\n" for note in notes), sep="\n", flush=True)
