@@ -28,7 +28,7 @@ def prepare() -> None:
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
         if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8-sig" if mode == "r" else "utf-8", errors="replace")
+            stream.reconfigure(encoding="utf-8-sig" if mode == "r" else "utf-8", errors="replace", newline=None)
 
 
 def notice(text: str) -> None:
