@@ -16,6 +16,7 @@ from segue.core.bridge import sync
 from segue.core.errors import Error, InputError
 from segue.core.inputs import Input
 from segue.core.json import Json
+from segue.core.messages import Text
 from segue.core.replies import Reply
 from segue.core.requests import Options, Request, Settings, build, checked
 from segue.core.streams import AsyncStream, Stream
@@ -26,10 +27,12 @@ from segue.stores import Head, Store, open_store
 
 T = TypeVar("T")
 
+_BLANK = Text("")
+
 
 def _request(messages: Input, options: Mapping[str, Any]) -> Request:
     request = build(messages, checked(options))
-    if not any(message.parts for message in request.messages):
+    if not any(part != _BLANK for message in request.messages for part in message.parts):
         raise InputError("There is nothing to send.")
     return request
 

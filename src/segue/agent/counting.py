@@ -78,6 +78,5 @@ def load_counter(name: str) -> Counter:
         )
     except Exception as problem:  # tokenizers raises nothing more exact.
         raise ConfigError(f"The counter {name} cannot be loaded: {problem}") from None
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
+    compiled = tokenizer.compile()
+    return lambda text: len(compiled.encode(text, add_special_tokens=False, padding=None, truncation=None))

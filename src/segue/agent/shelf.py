@@ -13,6 +13,7 @@ from collections.abc import AsyncIterator
 from msgspec import Struct
 
 from segue.config.settings import Sessions
+from segue.core.bridge import stop
 from segue.core.errors import SessionError, StoreError
 from segue.core.line import Line
 from segue.core.messages import Message
@@ -91,7 +92,7 @@ class Shelf:
             self._holders[id] = holder
             held.callback(self._holders.pop, id, None)
             held.callback(_turns.reset, _turns.set((*_turns.get(), holder)))
-            held.callback(asyncio.create_task(self._renew(id, holder)).cancel)
+            held.push_async_callback(stop, asyncio.create_task(self._renew(id, holder)))
             yield
 
     async def _renew(self, id: str, holder: str) -> None:

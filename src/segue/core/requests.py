@@ -54,6 +54,8 @@ class Settings(Params, total=False):
 
 
 class Options(Settings, total=False):
+    """The options of a call, a session or an agent."""
+
     output: Any
     """A type or a JSON Schema. The validated answer is the reply's `output`."""
 
@@ -73,10 +75,10 @@ class Request(Struct, frozen=True):
         return next((at for at in range(len(self.messages) - 1, -1, -1) if self.messages[at].role == "user"), -1)
 
 
-def suggest(name: object, known: Iterable[str]) -> str:
+def suggest(name: object, known: Iterable[str], count: int = 1) -> str:
     """A sentence that names the nearest of `known`, or all of them where they are few."""
     known = sorted(known)
-    if nearest := difflib.get_close_matches(str(name), known, n=1 if len(known) < 40 else 3):
+    if nearest := difflib.get_close_matches(str(name), known, n=count):
         return f" Did you mean {' or '.join(nearest)}?"
     return f" Choose from: {', '.join(known)}." if 0 < len(known) < 40 else ""
 

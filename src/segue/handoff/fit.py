@@ -139,7 +139,7 @@ class Fit:
     def _by_cutting(self, fresh: Layout, compact: bool) -> Layout:
         fresh = self._scanned(fresh)
         staying = {*fresh.fixed, self._question} - {-1}
-        room = self._room - self._must_stay(staying)
+        room = self._room_beside(staying)
         newest = next((step for step in self._steps(len(self._history)) if step.start not in staying), range(0))
         note_room = 0 if self._strategy == "window" else min(room // (16 if self._strategy == "recall" else 5), 2500)
         if self._strategy == "recall":
@@ -180,8 +180,8 @@ class Fit:
             cut, used = step.start, used + cost
         return cut, mask, used
 
-    def _must_stay(self, staying: set[int]) -> int:
-        """The size of what is never cut. It may take the room up to the window itself."""
+    def _room_beside(self, staying: set[int]) -> int:
+        """The room that is left beside what is never cut, which may pass the limit, up to the window itself."""
         needed = sum(size(self._history[at], self._model) for at in staying)
         if needed > self._most:
             request = size(self._history[self._question], self._model) if self._question >= 0 else 0
@@ -191,7 +191,7 @@ class Fit:
                 f"and pinned messages {needed - request}"
             )
         self._room = max(self._room, min(needed + (self._most - needed) // 4, needed + 500))
-        return needed
+        return self._room - needed
 
     def _scanned(self, layout: Layout) -> Layout:
         history, end = self._history, len(self._history)

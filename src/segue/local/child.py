@@ -18,6 +18,8 @@ def main() -> None:
     os.dup2(2, 1)  # llama.cpp also logs to stdout.
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
+    # By default idle threads spin, which makes generation several times slower beside any other busy program.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     llama = importlib.import_module("xllamacpp")
     params = llama.CommonParams()
     params.model.path = asked["path"]

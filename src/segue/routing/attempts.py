@@ -257,7 +257,7 @@ class Call(Generic[T]):
             error = problem
             record.outcome = error.kind
             if isinstance(error, ProviderError):
-                error.message = redact(error.message, target.secrets)
+                error.message = redact(error.message, target.secrets)[:2000]
                 error.args, error.model, record.status = (error.message,), target.name, error.status
                 benched = self._shop.health.failed(target, error, self._now())
             record.error = str(error.args[0])

@@ -4,8 +4,6 @@ from segue.core.events import Event, TextDelta
 from segue.core.messages import Message, Part, Text
 
 _ASK = "Your answer was cut off. Continue it from exactly where it stopped, without repeating or introducing anything."
-_LEAST_OVERLAP = 4
-"""Characters. Fewer are as likely to be chance as repetition."""
 
 
 class Continuation:
@@ -29,11 +27,14 @@ class Continuation:
         if self._held in self.said and not last:
             return others
         held, self._held = self._held, None
-        least = min(_LEAST_OVERLAP, len(self.said))
-        self._skip = next(
-            (n for n in range(min(len(held), len(self.said)), least - 1, -1) if self.said.endswith(held[:n])), 0
-        )
+        self._skip = next((n for n in range(min(len(held), len(self.said)), 1, -1) if self._repeats(held[:n])), 0)
         return [TextDelta(held[self._skip :]), *others] if held[self._skip :] else others
+
+    def _repeats(self, start: str) -> bool:
+        # A few characters are as likely to be chance as repetition, unless they are a whole word.
+        before = self.said[-len(start) - 1 : -len(start)]
+        word = start.strip().isalpha() and not (before.isascii() and before.isalpha())
+        return self.said.endswith(start) and (len(start) >= 4 or word)
 
     def joined(self, parts: tuple[Part, ...]) -> tuple[Part, ...]:
         """The second answer's parts, with the text of both as one."""

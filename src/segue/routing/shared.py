@@ -16,6 +16,7 @@ from segue.routing.limits import MINUTE, Caps, Ticket
 
 log = logging.getLogger("segue")
 
+_PATIENCE = 1.0
 _REJOIN = 2.0
 _PLACE = 60.0
 """Seconds for which a running request holds its place unless renewed, so that a dead process frees it."""
@@ -80,8 +81,9 @@ class Shared:
         from redis.exceptions import RedisError
 
         self._failures = (RedisError, OSError)
-        # One immediate retry, for a pooled connection that has gone stale; a call must not wait for a dead Redis.
-        options = {"socket_timeout": 1, "socket_connect_timeout": 1, "retry": redis.retry.Retry(NoBackoff(), 1)}
+        # One immediate retry, for a pooled connection that has gone stale. The driver's own timeout is off: it is
+        # built on `asyncio.wait_for`, which on Python 3.11 can swallow a cancellation.
+        options = {"socket_timeout": None, "retry": redis.retry.Retry(NoBackoff(), 1)}
         self._clients = PerLoop(
             lambda: redis.Redis.from_pool(redis.BlockingConnectionPool.from_url(url, decode_responses=True, **options)),
             lambda client: client.aclose(),
@@ -98,7 +100,8 @@ class Shared:
                 return None
             self._away_until = time.monotonic() + _REJOIN  # Only this call looks whether it is back.
         try:
-            answer = await (await self._clients.get()).execute_command(*arguments)
+            async with asyncio.timeout(_PATIENCE):
+                answer = await (await self._clients.get()).execute_command(*arguments)
         except self._failures as problem:
             if self._away_until is None:
                 log.warning(

@@ -67,7 +67,7 @@ class Target:
         name, id, listed = self.model.provider, self.model.id, self._providers.models(self.model.provider)
         allowed = self._config.allow_unlisted if self.provider.allow_unlisted is None else self.provider.allow_unlisted
         if id not in listed and not (allowed and self.provider.any_model) and not self.provider.embedded:
-            text = f"{self.name} is not in the catalogue.{suggest(id, listed)}"
+            text = f"{self.name} is not in the catalogue.{suggest(id, listed, 3)}"
             if not allowed:
                 raise ConfigError(f"{text} List it under providers.{name}.models, or set allow_unlisted.")
             if self._providers.first_mention(self.name):

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from segue.core.errors import ServerError
 from segue.core.inputs import read_call
 from segue.core.json import Json, dumps
 from segue.core.messages import ToolCall
@@ -95,6 +96,12 @@ class CallTags:
                 self._call(call)
         else:
             self._text(opener + body + closer)
+
+    @staticmethod
+    def refuse_stranded(reasoning: str) -> None:
+        """Fail a turn that is empty but for a call in its reasoning: that is never run, so the model is asked again."""
+        if any(opener in reasoning for opener in _OPENERS):
+            raise ServerError("The model wrote a tool call inside its reasoning, and gave no answer", status=200)
 
     def flush(self) -> None:
         """End the answer. A call that is still open comes out as incomplete, unless only its last tag is missing."""

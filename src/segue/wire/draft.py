@@ -154,6 +154,8 @@ class Draft:
         self._think_tags.flush()
         if self._call_tags:
             self._call_tags.flush()
+        if self._call_tags and self.stop == "stop" and not (self.calls or self.said(Text).strip()):
+            self._call_tags.refuse_stranded(self.said(Reasoning))
         if self.stop in ("stop", "tool_calls"):
             self.stop = "tool_calls" if self.calls else "stop"
         elif self.calls and not any(self.calls[-1].chunks):

@@ -12,6 +12,8 @@ from segue.catalog.facts import ErrorRule
 from segue.core import errors
 from segue.core.errors import ProviderError
 
+_READ = 16_000
+"""Characters of an error that are looked at."""
 _OVERFLOW = (
     "context_length_exceeded",
     "exceeds? (the )?(available )?context (window|size|limit|length)",
@@ -81,18 +83,18 @@ def classify(
         try:
             body = msgspec.json.decode(body)
         except (msgspec.DecodeError, RecursionError, UnicodeError):
-            body = " ".join(re.sub(r"<[^<>]*>", " ", body[:4000].decode(errors="replace")).split())
+            body = " ".join(re.sub(r"<[^<>]*>", " ", body[:_READ].decode(errors="replace")).split())
     inner = body[0] if isinstance(body, list) and body else body
     if isinstance(inner, dict):
         inner = inner.get("error") or inner.get("base_resp") or inner
     fields = inner if isinstance(inner, dict) else {"message": inner}
     said = next((fields[key] for key in ("message", "Message", "status_msg", "detail", "msg") if fields.get(key)), None)
-    message = (said if isinstance(said, str) else msgspec.json.encode(said or fields).decode())[:2000]
+    message = (said if isinstance(said, str) else msgspec.json.encode(said or fields).decode())[:_READ]
     if not any(fields.values()):
         message = f"HTTP {status} with no explanation"
     # OpenRouter says only "Provider returned error", and quotes the provider here.
     if isinstance(metadata := fields.get("metadata"), dict) and metadata.get("raw"):
-        message += f": {str(metadata['raw'])[:2000]}"
+        message += f": {str(metadata['raw'])[:_READ]}"
     codes = [str(fields[key]) for key in ("code", "status_code", "type", "status") if fields.get(key)]
     if status < 300:
         status = next((int(code) for code in codes if re.fullmatch("[45][0-9][0-9]", code)), status)

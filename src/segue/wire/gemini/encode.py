@@ -79,8 +79,10 @@ def _part(part: Part) -> Json:
 
 def _response(message: Message, call: ToolCall) -> Raw:
     result = result_of(message)
-    # Always a string: Gemini 3 takes a `$ref` key in a structured response for a reference to a part.
-    response: Json = {"name": call.name, "response": {"error" if result.is_error else "output": result.text}}
+    # Always text: Gemini 3 takes a `$ref` key in a structured response for a reference to a part.
+    texts = [part.text for part in result.parts if isinstance(part, Text)]
+    output = texts if len(texts) > 1 else result.text
+    response: Json = {"name": call.name, "response": {"error" if result.is_error else "output": output}}
     if call.native and "id" in call.native:
         response["id"] = call.native["id"]
     if media := [_part(part) for part in result.parts if not isinstance(part, Text)]:

@@ -46,15 +46,13 @@ def _items(message: Message, _: None) -> Raw:
     items = [item for part in message.parts if (item := _output(part))]
     while items and items[-1].get("type") == "reasoning":  # It is refused without the item that it led to.
         items.pop()
-    return spliced(items or [{"role": "assistant", "content": ""}])
+    return spliced(items or [_output(Text(""))])
 
 
 def _output(part: Part) -> Json | None:
     if isinstance(part, Text):
-        if not part.native:
-            return {"role": "assistant", "content": part.text}
         content = [{"type": "output_text", "text": part.text, "annotations": []}]
-        return {"type": "message", "role": "assistant", "status": "completed", "content": content} | part.native
+        return {"type": "message", "role": "assistant", "status": "completed", "content": content} | (part.native or {})
     if isinstance(part, ToolCall):
         arguments = dumps(part.arguments).decode()
         return {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": arguments} | (
