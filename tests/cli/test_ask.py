@@ -54,7 +54,7 @@ def test_without_a_key_the_embedded_model_answers(embedded, command, upstream, t
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     command.configure({})
     upstream.will(fail(403))
-    done = command("ask", "--temperature", "0", "What is the capital of France?")
+    done = command("ask", "--temperature", "0", "--max-tokens", "8", "What is the capital of France?")
     assert "Paris" in done.stdout
     assert f"Cannot download {local.DEFAULT}" in done.stderr and f"Using local/{local.FALLBACK}" in done.stderr
 

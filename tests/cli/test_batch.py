@@ -65,3 +65,8 @@ def test_another_file_is_never_written_over(command, upstream, tmp_path):
     (tmp_path / "notes").write_text("Buy milk")
     assert "not a batch's result" in command("batch", "in.jsonl", "-o", "notes", status=1).stderr
     assert (tmp_path / "notes").read_text() == "Buy milk" and not upstream.seen
+
+
+def test_a_json_list_is_refused_before_any_item_is_sent(command, upstream, tmp_path):
+    (tmp_path / "in.json").write_text(json.dumps(["a", "b"], indent=2))
+    assert "is a JSON list" in command("batch", "in.json", status=1).stderr and not upstream.seen

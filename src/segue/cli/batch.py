@@ -95,6 +95,8 @@ def _lines(path: Path, options: Options) -> Iterator[Line]:
     with path.open("rb") as file:
         for number, raw in enumerate(file, 1):
             if raw := raw.removeprefix(codecs.BOM_UTF8).strip():
+                if number == 1 and raw.startswith(b"["):
+                    raise InputError(f"{path} is a JSON list. Put each item on a line of its own, as `jq -c .[]` does.")
                 try:
                     given = msgspec.json.decode(raw.decode(), type=str | Json)
                     fields = {"prompt": given} if isinstance(given, str) else given
@@ -119,6 +121,8 @@ def _survey(source: Path, options: Options, results: Results, path: Path | None)
             matched += 1
         else:
             raise InputError(f"Line {line.number} of {source}, or an option, has changed since {path} began. {advice}")
+    if not total:
+        raise InputError(f"{source} is empty.")
     if matched < results.count:
         raise InputError(f"{source} has changed: {path} answers lines that it no longer has. {advice}")
     return total, needs_model

@@ -43,6 +43,7 @@ def _context(chat: Conversation, _: str) -> None:
 
 def _compact(chat: Conversation, _: str) -> None:
     """Summarise the older turns now. They stay saved."""
+    notice("Summarising…")
     changes = chat.session.compact()
     notice("\n".join(f"Note: {change}" for change in changes) or "There is nothing to compact yet.")
 

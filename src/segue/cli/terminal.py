@@ -66,7 +66,7 @@ def dollars(cost: float | None) -> str:
     """A cost. One that is unknown is never shown as zero."""
     if cost is None:
         return "cost unknown"
-    return "<$0.000001" if 0 < cost < 1e-6 else "$" + f"{cost:.{6 if cost < 0.01 else 4}f}".rstrip("0").rstrip(".")
+    return "<$0.000001" if 0 < cost < 1e-6 else re.sub(r"(\.\d\d+?)0*$", r"\1", f"${cost:.{6 if cost < 0.01 else 4}f}")
 
 
 def counted(number: int, noun: str) -> str:
