@@ -105,7 +105,12 @@ def _litellm(urls: list[str]) -> tuple[Ask, Close]:
         for model, url in zip(MODELS, urls, strict=True)
     ]
     router = litellm.Router(
-        deployments, num_retries=ATTEMPTS - 1, fallbacks=[{"pool": ["spare"]}], timeout=TIMEOUT, stream_timeout=TIMEOUT
+        deployments,
+        num_retries=ATTEMPTS - 1,
+        fallbacks=[{"pool": ["spare"]}],
+        timeout=TIMEOUT,
+        stream_timeout=TIMEOUT,
+        disable_cooldowns=True,  # With its default cooldowns, it refuses calls whenever all deployments are cooling.
     )
 
     async def ask(prompt: str, stream: bool, left: int = ATTEMPTS - 1) -> str:

@@ -17,3 +17,12 @@ def sockets() -> int:
         with contextlib.suppress(FileNotFoundError):  # The listing's own descriptor is closed by now.
             count += os.readlink(f"/proc/self/fd/{name}").startswith("socket:")
     return count
+
+
+def starved() -> float:
+    """Seconds for which the process's threads have been ready to run, but had no core."""
+    nanoseconds = 0
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(FileNotFoundError), open(f"/proc/self/task/{thread}/schedstat") as file:
+            nanoseconds += int(file.read().split()[1])
+    return nanoseconds / 1e9
