@@ -136,6 +136,12 @@ class Facts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     counter: str | None = None
     """An exact token counter: `provider`, `tiktoken:ENCODING` or `tokenizers:REPO_OR_FILE`."""
 
+    batch_texts: int = 32
+    batch_tokens: int = 16_000
+    """The most that one request for embeddings may hold."""
+    image_fields: Json = {}
+    """Body fields for every request for pictures."""
+
 
 class Model(Struct, frozen=True):
     """A model as one account reaches it: all that handoff and the codecs know of a target."""

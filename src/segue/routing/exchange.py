@@ -26,9 +26,17 @@ _MALFORMED = (msgspec.DecodeError, RecursionError, AttributeError, LookupError, 
 
 
 async def exchange(
-    pools: Pools, attempt: Try, url: str, body: bytes | None, read: Callable[[Response, Watchdog], Awaitable[T]]
+    pools: Pools,
+    attempt: Try,
+    url: str,
+    body: bytes | None,
+    read: Callable[[Response, Watchdog], Awaitable[T]],
+    also: int = 0,
 ) -> T:
-    """Send a request, and have `read` take a successful response. Whatever goes wrong becomes a `ProviderError`."""
+    """Send a request, and have `read` take a successful response, or one of the status `also`.
+
+    Whatever goes wrong becomes a `ProviderError`.
+    """
     target, watchdog = attempt.target, Watchdog(attempt.seconds)
     link = replace(target.link, reuse=False) if attempt.fresh else target.link
     error: ProviderError
@@ -36,7 +44,7 @@ async def exchange(
         async with watchdog:
             response = await pools.send(link, target.url(url), target.headers, body)
             try:
-                if response.status >= 300:
+                if response.status >= 300 and response.status != also:
                     raise classify(response.status, await whole(response), target.provider.errors, response.headers)
                 attempt.pause = pause_for(response.headers, len(body or b"") // 4)
                 return await read(response, watchdog)

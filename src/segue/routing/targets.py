@@ -137,7 +137,7 @@ class Target:
 
     async def prepare(self) -> None:
         """Do the I/O that tells the model's facts: for the embedded model, start it."""
-        if self.provider.embedded and not (self._server and self._server.alive):
+        if self.provider.embedded and self.model.facts.kind == "chat" and not (self._server and self._server.alive):
             from segue import local
 
             window = self._providers.facts(self.model.provider, self.model.id).window

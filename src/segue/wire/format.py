@@ -12,6 +12,8 @@ from segue.core.json import Json, merge
 from segue.core.requests import suggest
 from segue.core.views import View
 from segue.wire.draft import Draft
+from segue.wire.embeddings import Embedder
+from segue.wire.images import Painter
 from segue.wire.sse import EventStream
 
 
@@ -56,6 +58,8 @@ class Format(Struct, frozen=True, kw_only=True):
     count: Callable[[str, str, Json], tuple[str, Json, str]] | None = None
     """From the base URL, the model's id and a request body: the URL and body that count its tokens, and the field
     of the answer that holds the count."""
+    embedder: Embedder | None = None
+    painter: Painter | None = None
 
     def body(self, view: View, model: Model, stream: bool) -> Json:
         """The request body with the view's raw fields laid over it. A provider's own tools join the caller's."""

@@ -4,9 +4,12 @@ import re
 from urllib.parse import quote
 
 from segue.core.json import Json
+from segue.wire.embeddings import Batch, Embedder
 from segue.wire.format import Format
 from segue.wire.gemini.decode import GeminiDecoder
 from segue.wire.gemini.encode import encode
+from segue.wire.gemini.media import embedding_config, picture_request, read_pictures, read_vectors
+from segue.wire.images import Painter
 
 
 def _models(base: str) -> str:
@@ -23,6 +26,12 @@ def _count(base: str, model: str, body: Json) -> tuple[str, Json, str]:
     return model_url(base, model, "countTokens"), {"generateContentRequest": request}, "totalTokens"
 
 
+def _embed(base: str, model: str, batch: Batch) -> tuple[str, Json]:
+    shared = {"model": f"models/{model.removeprefix('models/')}"} | embedding_config(batch)
+    requests = [shared | {"content": {"parts": [{"text": text}]}} for text in batch.texts]
+    return model_url(base, model, "batchEmbedContents"), {"requests": requests}
+
+
 FORMAT = Format(
     name="gemini",
     url=lambda base, model, stream: model_url(
@@ -33,4 +42,11 @@ FORMAT = Format(
     auth=lambda key: {"x-goog-api-key": key},
     models_url=_models,
     count=_count,
+    embedder=Embedder(_embed, read_vectors),
+    painter=Painter(
+        request=lambda base, model, order: (model_url(base, model, "generateContent"), picture_request(order)),
+        read=read_pictures,
+        most=1,
+        exact=False,
+    ),
 )
