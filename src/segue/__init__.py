@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Agent",
     "AsyncStream",
     "Attempt",
     "Audio",
@@ -13,12 +14,15 @@ __all__ = [
     "Client",
     "ConfigError",
     "ContextOverflowError",
+    "Embeddings",
     "Error",
     "Event",
     "File",
     "Format",
     "Image",
     "InputError",
+    "JsonFormatter",
+    "Memory",
     "Message",
     "NetworkError",
     "NotFoundError",
@@ -40,13 +44,17 @@ __all__ = [
     "StoreError",
     "Stream",
     "StreamError",
+    "Team",
+    "TeamResult",
     "Text",
     "TextDelta",
     "Tool",
     "ToolCall",
     "ToolCallDelta",
     "ToolResult",
+    "Total",
     "Usage",
+    "VectorStore",
     "Wait",
     "attach",
     "register_format",
@@ -54,7 +62,9 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from segue.agent.agents import Agent
     from segue.agent.session import Session
+    from segue.agent.teams import Team, TeamResult
     from segue.client import Client
     from segue.core.errors import (
         AuthError,
@@ -81,11 +91,15 @@ if TYPE_CHECKING:
     from segue.core.requests import Options, Request
     from segue.core.streams import AsyncStream, Stream
     from segue.core.tools import Tool, tool
+    from segue.memory.protocol import Memory, VectorStore
+    from segue.routing.embeddings import Embeddings
     from segue.stores.protocol import Store
+    from segue.telemetry.logs import JsonFormatter
+    from segue.telemetry.totals import Total
     from segue.wire.format import Format, register_format
 else:
     _HOMES = "core.errors core.messages core.events core.replies core.tools core.requests core.streams stores.protocol"
-    _HOMES += " wire.format client"
+    _HOMES += " memory.protocol telemetry.logs wire.format client agent.teams"
 
     def __getattr__(name: str) -> object:
         """Import a name on first use, the lightest modules first, so that `import segue` costs nothing."""

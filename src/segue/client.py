@@ -1,33 +1,64 @@
 """The front door."""
 
+import os
 import threading
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping
+import time
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar, Unpack, overload
 
+from segue.agent.agents import Agent, approver
 from segue.agent.counting import Counter
-from segue.agent.session import Conduct, Session
+from segue.agent.mcp import McpSource
+from segue.agent.session import Session
 from segue.agent.shelf import Shelf
 from segue.agent.step import step
-from segue.agent.toolbox import Approve
+from segue.agent.toolbox import Approve, Toolbox
+from segue.agent.turn import Conduct
 from segue.catalog.facts import Facts
-from segue.config import ConfigSource, load, resolved
+from segue.config import Config, ConfigSource, load
+from segue.config.validation import validate
 from segue.core import bridge
 from segue.core.bridge import sync
-from segue.core.errors import Error, InputError
+from segue.core.errors import ConfigError, Error, InputError
 from segue.core.inputs import Input
 from segue.core.json import Json
 from segue.core.messages import Text
-from segue.core.replies import Reply
-from segue.core.requests import Options, Request, Settings, build, checked
+from segue.core.replies import Attempt, Reply
+from segue.core.requests import Options, Request, Settings, build, checked, suggest
 from segue.core.streams import AsyncStream, Stream
-from segue.routing import batches
+from segue.core.tools import Tool
+from segue.memory.extraction import Extractor
+from segue.memory.memories import Memories
+from segue.memory.protocol import VectorStore
+from segue.routing import batches, embeddings
+from segue.routing.embeddings import Embeddings
 from segue.routing.health import Status
 from segue.routing.router import Router
 from segue.stores import Head, Store, open_store
+from segue.telemetry.feeds import each
+from segue.telemetry.metrics import Metrics
+from segue.telemetry.totals import Total, When
 
 T = TypeVar("T")
 
 _BLANK = Text("")
+
+
+class SessionOptions(Settings, total=False):
+    """The options of a session or an agent, beside those of its calls."""
+
+    approve: Approve | None
+    """Decides on each tool call before it runs."""
+    max_steps: int
+    """The most calls to the model in one turn: 25."""
+    tool_timeout: float
+    """Seconds that a tool may take: 120."""
+    max_result_tokens: int
+    """A longer tool result keeps only its start and its end: 25,000."""
+    counter: Counter | None
+    """Counts the tokens of a text exactly."""
+    memory: bool
+    """Remember lasting facts about the `user`, and recall them."""
 
 
 def _request(messages: Input, options: Mapping[str, Any]) -> Request:
@@ -41,12 +72,19 @@ class Client:
     """One interface to every model. Make one and share it: it is safe across threads, event loops and forks.
 
     `config` is a path or a dict. Left out, it is `SEGUE_CONFIG`, else the user's own file, else the built-in catalogue
-    with keys from the environment. `store` is a session store of your own, in place of the config's.
+    with keys from the environment. `store` and `memories` are stores of your own, in place of the config's.
     """
 
-    def __init__(self, config: ConfigSource = None, *, store: Store | None = None) -> None:
+    def __init__(
+        self, config: ConfigSource = None, *, store: Store | None = None, memories: VectorStore | None = None
+    ) -> None:
         self.config = load(config)
         self.router = Router(self.config)
+        self.memory = Memories(self.router, memories)
+        """Long-term memories: add, list, search and delete them."""
+        self._extractor = Extractor(self.router, self.memory)
+        self._mcp: list[McpSource] = []
+        self._metrics: Metrics | None = None
         self._store = store
         self._shelf: Shelf | None = None
         self._lock = threading.Lock()
@@ -94,45 +132,128 @@ class Client:
         given = checked(options)
         return batches.batch(lambda prompt: self.achat(prompt, **given), prompts, concurrency)
 
+    async def aembed(
+        self, texts: str | Iterable[str], *, dimensions: int | None = None, **options: Unpack[Settings]
+    ) -> Embeddings:
+        """A vector for each text, all from one model: `model`, or that of the `embed` purpose."""
+        return await embeddings.embed(self.router, texts, checked(options), dimensions=dimensions)
+
+    embed = sync(aembed)
+
+    async def aimage(self, prompt: str, *, n: int = 1, size: str | None = None, **options: Unpack[Settings]) -> Reply:
+        """Draw pictures, with `model` or that of the `image` purpose. They are the reply's `images`."""
+        from segue.routing.images import image
+
+        return await image(self.router, prompt, checked(options), n=n, size=size)
+
+    image = sync(aimage)
+
     @property
     def shelf(self) -> Shelf:
         with self._lock:
-            if self._shelf is None:
-                store = self._store or open_store(resolved(self.config.store or "memory://", "store"))
-                self._shelf = Shelf(store, self.config.sessions)
+            self._shelf = self._shelf or Shelf(self._store or self.router.backends.sessions(), self.config.sessions)
         return self._shelf
+
+    def _conduct(self, given: dict[str, Any], name: str | None = None) -> Conduct:
+        """How a session is to work, from the options that say so. They are taken out of `given`."""
+        toolbox = Toolbox(
+            given.pop("approve", None), given.pop("tool_timeout", 120), given.pop("max_result_tokens", 25_000)
+        )
+        return Conduct(
+            toolbox=toolbox,
+            max_steps=given.pop("max_steps", 25),
+            counter=given.pop("counter", None),
+            extractor=self._extractor if given.pop("memory", False) else None,
+            name=name,
+        )
 
     def session(
         self,
         id: str | None = None,
         *,
         metadata: Json | None = None,
-        approve: Approve | None = None,
-        max_steps: int = 25,
-        tool_timeout: float = 120,
-        max_result_tokens: int = 25_000,
-        counter: Counter | None = None,
-        **options: Unpack[Options],
+        output: Any = None,
+        **options: Unpack[SessionOptions],
     ) -> Session:
-        """Open a conversation, new or stored. `model` applies only to a new one, so reopening never undoes a switch.
+        """Open a conversation, new or stored. `model` applies only to a new one, so reopening never undoes a switch."""
+        given = {**options, "output": output}
+        conduct = self._conduct(given)
+        return Session(self.router, self.shelf, id, checked(given), conduct, metadata)
 
-        Args:
-            metadata: Your own JSON values, to store with it.
-            approve: Decides on each tool call before it runs.
-            max_steps: The most calls to the model in one turn.
-            tool_timeout: Seconds that a tool may take.
-            max_result_tokens: A longer tool result keeps only its start and its end.
-            counter: Counts the tokens of a text exactly.
+    @overload
+    def agent(
+        self, *, output: type[T], name: str = ..., description: str = ..., **options: Unpack[SessionOptions]
+    ) -> Agent[T]: ...
+    @overload
+    def agent(
+        self, *, output: Any = None, name: str = ..., description: str = ..., **options: Unpack[SessionOptions]
+    ) -> Agent[Any]: ...
+    def agent(self, *, name: str = "agent", description: str = "", **options: Any) -> Agent[Any]:
+        """A model with a system prompt, tools and an output. Other agents know it by its `name` and `description`."""
+        conduct = self._conduct(options, name)
+
+        def open(id: str | None, options: Options, stored: bool) -> Session:
+            shelf = self.shelf if stored else Shelf(open_store("memory://"), self.config.sessions)
+            return Session(self.router, shelf, id, options, conduct)
+
+        return Agent(open, checked(options), name, description)
+
+    def approver(self, policy: str) -> Approve:
+        """A hook for `approve=`: the `classify` purpose judges each tool call by your policy. A failure denies."""
+        return approver(self.router, policy)
+
+    async def amcp(self, /, name: str | None = None, **server: Any) -> list[Tool]:
+        """The tools of an MCP server: one in the config, or one given by `command` and `args`, or by `url`.
+
+        Without arguments, the tools of every server in the config. Servers run until the client is closed.
         """
-        conduct = Conduct(
-            approve=approve,
-            max_steps=max_steps,
-            tool_timeout=tool_timeout,
-            max_result_tokens=max_result_tokens,
-            counter=counter,
-            metadata=metadata,
-        )
-        return Session(self.router, self.shelf, id, checked(options), conduct)
+        servers = self.config.mcp
+        if server:
+            name = name or os.path.basename(server.get("command") or "server")
+            servers = load({"mcp": {name: server}}).mcp
+            validate(Config(mcp=servers), self.router.providers)
+        if name is not None and name not in servers:
+            raise ConfigError(f"The config has no MCP server {name}.{suggest(name, servers)}")
+        tools = []
+        for chosen in [name] if name else servers:
+            source = next((s for s in self._mcp if s.server == servers[chosen]), None)
+            if source is None:
+                self._mcp.append(source := McpSource(chosen, servers[chosen]))
+            tools += await source.tools()
+        return tools
+
+    mcp = sync(amcp)
+
+    async def ausage(
+        self, /, by: str | Iterable[str] | None = None, since: When = None, until: When = None, **where: str | None
+    ) -> list[Total]:
+        """Attempts, tokens, cost and latency, in one total for each value of the fields in `by`.
+
+        Fields: purpose, route, model, instance, session, user, project, key, tags, outcome, day, hour. `since` and
+        `until` take a time, a date or an age such as `7d`. Other keywords filter, as in `session="ada-1"`.
+        """
+        return await self.router.accounts.usage(by, since, until, where)
+
+    usage = sync(ausage)
+
+    async def arecords(self, /, limit: int = 100, since: When = None, **where: str | None) -> list[Attempt]:
+        """The records of the latest attempts, the oldest first. Keywords filter, as in `usage`."""
+        return await self.router.accounts.records(limit, since, where)
+
+    records = sync(arecords)
+
+    def on_attempt(self, hook: Callable[[Attempt], object]) -> None:
+        """Call `hook` with the record of each attempt, on a thread of its own. It cannot delay or fail a call."""
+        self.router.accounts.subscribe(f"The hook {getattr(hook, '__name__', '')}", each(hook))
+
+    @property
+    def metrics(self) -> Metrics:
+        """A Prometheus collector, which counts from the first time that you ask for it."""
+        with self._lock:
+            self._metrics = self._metrics or Metrics(
+                self.router.accounts, lambda: self.router.statuses(time.monotonic())
+            )
+        return self._metrics
 
     async def asessions(self, user: str | None = None) -> list[Head]:
         """The stored sessions, or those of one user, the last used first."""
@@ -153,10 +274,13 @@ class Client:
     health = sync(ahealth)
 
     async def aclose(self) -> None:
-        """Close connections. A client that is used again opens new ones."""
+        """Finish what is pending, write the ledger, and close connections. A client that is used again reopens them."""
+        await self._extractor.finish()
+        for source in self._mcp:
+            await source.close()
         await self.router.close()
-        if self._shelf:
-            await self._shelf.store.close()
+        if self._store:
+            await self._store.close()
 
     close = sync(aclose)
 

@@ -89,8 +89,6 @@ def test_a_stream_can_be_read_in_several_goes(client, upstream):
 @pytest.mark.parametrize("when", ["whole", "before output", "in the middle", "break"])
 def test_cancelling_closes_the_socket_and_leaves_no_task(client, upstream, when):
     upstream.will(SILENT if when in ("whole", "before output") else sse(delta("a"), HANG))
-    records = []
-    client.router.readers.append(records.append)
 
     async def consume():
         if when == "whole":
@@ -112,7 +110,7 @@ def test_cancelling_closes_the_socket_and_leaves_no_task(client, upstream, when)
         assert await asyncio.to_thread(upstream.left.wait, 10)
 
     asyncio.run(main())
-    assert [(record.outcome, record.usage.estimated, record.cost > 0) for record in records] == [
+    assert [(record.outcome, record.usage.estimated, record.cost > 0) for record in client.records()] == [
         ("cancelled", True, True)
     ]
     assert client.health()[0].in_flight == 0

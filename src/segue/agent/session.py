@@ -8,12 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from segue.agent import metadata as notes
-from segue.agent.counting import Counter
 from segue.agent.shelf import Loaded, Shelf
 from segue.agent.step import fits, with_defaults
 from segue.agent.summaries import summarise
-from segue.agent.toolbox import Approve, Toolbox
-from segue.agent.turn import Turn, append, fitting_fields, fitting_for
+from segue.agent.turn import Conduct, Turn, append, fitting_fields, fitting_for
 from segue.core import bridge, tokens
 from segue.core.bridge import sync
 from segue.core.errors import ConfigError, InputError, SessionError
@@ -32,17 +30,6 @@ from segue.routing.targets import Target
 from segue.stores import Head
 
 
-class Conduct(Struct, frozen=True, kw_only=True):
-    """How a session works, beside the options of its calls."""
-
-    approve: Approve | None = None
-    max_steps: int = 25
-    tool_timeout: float = 120
-    max_result_tokens: int = 25_000
-    counter: Counter | None = None
-    metadata: Json | None = None
-
-
 class Context(Struct, frozen=True):
     """How a session fills its model's window, in tokens."""
 
@@ -58,14 +45,24 @@ class Context(Struct, frozen=True):
 class Session:
     """Get one from `Client.session`. Opening it does no I/O; it is stored from its first message or switch."""
 
-    def __init__(self, router: Router, shelf: Shelf, id: str | None, options: Options, conduct: Conduct) -> None:
+    def __init__(
+        self,
+        router: Router,
+        shelf: Shelf,
+        id: str | None,
+        options: Options,
+        conduct: Conduct,
+        metadata: Json | None = None,
+    ) -> None:
         if id is not None and not (isinstance(id, str) and 0 < len(id) <= 500):
             raise InputError("A session's id must be text of 1 to 500 characters.")
         self.id = id or os.urandom(6).hex()
         self._router, self._shelf, self._conduct = router, shelf, conduct
         self._options = options.copy()
         self._first_model = self._options.pop("model", None)
-        self._toolbox = Toolbox(conduct.approve, conduct.tool_timeout, conduct.max_result_tokens)
+        self._metadata = metadata
+        if conduct.extractor and (not options.get("user") or options.get("fit") is False):
+            raise InputError("memory=True needs a `user`, and does not go with fit=False.")
 
     def __repr__(self) -> str:
         return f"Session({self.id!r})"
@@ -73,7 +70,7 @@ class Session:
     def _given(self) -> Json:
         """The fields that this handle was opened with."""
         fields = {"model": self._first_model, "system": self._options.get("system")}
-        return fields | notes.to_fields(self._conduct.metadata or {})
+        return fields | notes.to_fields(self._metadata or {})
 
     def _owned(self, head: Head) -> None:
         if (user := self._options.get("user")) is not None and head.user != user:
@@ -101,8 +98,7 @@ class Session:
 
     def _settled(self, loaded: Loaded) -> Loaded:
         # From here on the stored metadata counts, so that opening does not undo a later assignment.
-        if self._conduct.metadata:
-            self._conduct = replace(self._conduct, metadata=None)
+        self._metadata = None
         return loaded
 
     def _request(self, head: Head, fields: Json, messages: list[Message], given: Options) -> Request:
@@ -121,8 +117,8 @@ class Session:
             def request_for(fields: Json, messages: list[Message]) -> Request:
                 return self._request(loaded.head, fields, messages, options)
 
-            turn = Turn(self._router, self._shelf, loaded, request_for, self._toolbox, self._conduct.counter, sink)
-            return await turn.run(new, self._conduct.max_steps)
+            turn = Turn(self._router, self._shelf, loaded, request_for, self._conduct, sink)
+            return await turn.run(new)
 
     async def asend(self, messages: Input = (), **options: Unpack[Options]) -> Reply:
         """Send a message, its parts, or tool results, and run tools until the model answers.
@@ -288,7 +284,7 @@ class Session:
         if changes:
             await self._open()
             await self._shelf.store.update(self.id, notes.to_fields(dict(changes)))
-        return notes.from_fields((await self._read()).head.fields) | (self._conduct.metadata or {})
+        return notes.from_fields((await self._read()).head.fields) | (self._metadata or {})
 
     @property
     def metadata(self) -> notes.Metadata:

@@ -1,23 +1,22 @@
 """One step of a model: fetch what fitting needs, make the call, and have a wrong `output` corrected."""
 
-import re
 from collections.abc import Awaitable, Callable
-from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from segue.agent.counting import Counter, count_exactly
+from segue.agent.remembering import add_hints
 from segue.agent.summaries import summarise
 from segue.core.errors import Error, OutputError
 from segue.core.events import Restart, Sink
 from segue.core.messages import Message
 from segue.core.replies import Reply, joined
 from segue.core.requests import Request
-from segue.core.schemas import convert
+from segue.core.schemas import parse
 from segue.handoff.fitting import Fitting
 from segue.routing.router import Router
 from segue.routing.routes import Plan
+from segue.routing.targets import Target
 
 _CORRECTIONS = 2
 
@@ -36,10 +35,15 @@ def fits(request: Request) -> bool:
 
 
 async def step(
-    router: Router, request: Request, sink: Sink | None, make: MakeFitting | None = None, counter: Counter | None = None
+    router: Router,
+    request: Request,
+    sink: Sink | None,
+    make: MakeFitting | None = None,
+    counter: Counter | None = None,
+    near: Target | None = None,
 ) -> Reply:
     """The model's next message. A session passes `make` to fit with what it has stored."""
-    plan = await router.plan(request)
+    plan = await router.plan(request, near)
     fitting = None
     if fits(effective := with_defaults(request, plan)):
         fitting = await make(effective) if make else Fitting(effective, router.config.sessions.fit_threshold)
@@ -85,16 +89,6 @@ async def _prepare(router: Router, plan: Plan, fitting: Fitting, counter: Counte
     strategy = request.options.get("fit", True)
     if fitted.compacted and (strategy == "summary" or (request.session is not None and strategy in (True, "recall"))):
         await summarise(router, fitting, target, fitted.layout.cut)
-
-
-def parse(text: str, kind: Any) -> Any:
-    """An answer as `kind`. Models that are only asked for JSON often put a code fence or a sentence around it."""
-    fenced = re.search(r"```(?:json)?\s*\n(.*)```", text, re.S)
-    start, end = re.search(r"[{\[]", text), max(text.rfind("}"), text.rfind("]")) + 1
-    for candidate in (text, fenced[1] if fenced else "", text[start.start() : end] if start else ""):
-        try:
-            data = msgspec.json.decode(candidate)
-        except (msgspec.DecodeError, RecursionError):
-            continue
-        return convert(data, kind)
-    raise ValueError("it is not valid JSON")
+    unasked = request.question() not in fitting.state.layout.recalled or fitted.compacted
+    if "embed" in router.config.purposes and not fitted.layout.whole and strategy in (True, "recall") and unasked:
+        await add_hints(router, fitting)

@@ -18,6 +18,7 @@ from segue.core.requests import suggest
 from segue.core.tools import Tool
 from segue.handoff.calls import CUT_OFF
 from segue.handoff.shrink import clip_text
+from segue.telemetry import traces
 
 log = logging.getLogger("segue")
 
@@ -82,6 +83,13 @@ class Toolbox(Struct, frozen=True):
         return arguments
 
     async def _result(self, call: ToolCall, tool: Tool | None, admitted: dict[str, Any] | str) -> ToolResult:
+        with traces.tool(call) as span:
+            result = await self._outcome(call, tool, admitted)
+            if span:
+                traces.tool_ran(span, result)
+        return result
+
+    async def _outcome(self, call: ToolCall, tool: Tool | None, admitted: dict[str, Any] | str) -> ToolResult:
         if isinstance(admitted, str):
             return ToolResult(call.id, admitted, is_error=True)
         assert tool is not None and tool.function is not None

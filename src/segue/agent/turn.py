@@ -1,7 +1,7 @@
 """One turn of a session: steps of the model and its tools, each stored as it ends."""
 
-import logging
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import msgspec
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from segue.agent import metadata
 from segue.agent.counting import Counter
+from segue.agent.remembering import recall_memories
 from segue.agent.shelf import Loaded, Shelf
 from segue.agent.step import step
 from segue.agent.toolbox import Toolbox
@@ -21,11 +22,26 @@ from segue.core.requests import Request
 from segue.handoff.fitting import Fitting
 from segue.handoff.layout import FitState, Summary
 from segue.handoff.recall import Index
+from segue.memory.extraction import Extractor
 from segue.routing.router import Router
-
-log = logging.getLogger("segue")
+from segue.telemetry import traces
 
 T = TypeVar("T")
+
+enclosing: ContextVar[tuple[Request, ...]] = ContextVar("segue_enclosing", default=())
+"""The requests of the turns whose tools the present code runs in, the outermost first."""
+
+
+class Conduct(msgspec.Struct, frozen=True, kw_only=True):
+    """How a session works, beside the options of its calls."""
+
+    toolbox: Toolbox
+    max_steps: int
+    counter: Counter | None
+    extractor: Extractor | None
+    """Long-term memory, where it is on."""
+    name: str | None = None
+    """The agent's."""
 
 
 def _stored(fields: Json, name: str, kind: type[T]) -> T:
@@ -64,19 +80,19 @@ class Turn:
         shelf: Shelf,
         loaded: Loaded,
         request_for: Callable[[Json, list[Message]], Request],
-        toolbox: Toolbox,
-        counter: Counter | None,
+        conduct: Conduct,
         sink: Sink | None,
     ) -> None:
         self._router, self._shelf, self._loaded, self._request_for = router, shelf, loaded, request_for
-        self._toolbox, self._counter, self._sink = toolbox, counter, sink
+        self._conduct, self._sink = conduct, sink
         self._fitting: Fitting | None = None
         self._total: Reply | None = None
 
-    async def run(self, new: list[Message], max_steps: int) -> Reply:
+    async def run(self, new: list[Message]) -> Reply:
         """The last reply, with the usage, cost and attempts of all steps."""
         try:
-            return await self._steps(self._unsent(new), max_steps)
+            with traces.agent(self._conduct.name, self._loaded.head.id):
+                return await self._steps(self._unsent(new), self._conduct.max_steps)
         except Error as error:
             error.attempts = (self._total.attempts if self._total else ()) + error.attempts
             raise
@@ -110,8 +126,15 @@ class Turn:
                 fields |= fitting_fields(self._fitting, self._loaded.head.fields)
             self._loaded, new = await append(self._shelf, self._loaded, [*new, reply.message], fields), []
             if not ours:
+                if self._conduct.extractor and not reply.tool_calls and (at := request.question()) >= 0:
+                    answered = replace(request, messages=[reply.message])
+                    self._conduct.extractor.start(answered, request.messages[at].text, reply.text)
                 return reply
-            await self._toolbox.run(ours, request.tools, self._store_result)
+            inside = enclosing.set((*enclosing.get(), request))
+            try:
+                await self._conduct.toolbox.run(ours, request.tools, self._store_result)
+            finally:
+                enclosing.reset(inside)
             if len(ours) < len(reply.tool_calls):  # The caller answers the others, and only those.
                 parts = [part for part in reply.message.parts if not (isinstance(part, ToolCall) and part in ours)]
                 return replace(reply, message=reply.message.with_parts(parts))
@@ -126,7 +149,7 @@ class Turn:
     async def _step(self, request: Request) -> Reply:
         self._fitting = None
         try:
-            reply = await step(self._router, request, self._sink, self._make_fitting, self._counter)
+            reply = await step(self._router, request, self._sink, self._make_fitting, self._conduct.counter)
         except Error:
             # The summary is paid for. It covers only stored messages, so it holds whatever is sent next.
             if self._fitting and 0 < self._fitting.summary.upto <= len(self._loaded.messages):
@@ -139,6 +162,10 @@ class Turn:
 
     async def _make_fitting(self, request: Request) -> Fitting:
         self._fitting = fitting_for(self._router, request, self._loaded.head.fields, self._loaded.index)
+        if extractor := self._conduct.extractor:
+            state = self._fitting.state
+            memories = await recall_memories(self._router, extractor.memories, request, state.memories)
+            self._fitting.state = replace(state, memories=memories)
         return self._fitting
 
     async def _store_result(self, result: ToolResult) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from segue.catalog.facts import Entry, Facts
+from segue.config.cloud import Cloud
 from segue.core.json import Json
 from segue.core.requests import Params
 from segue.core.secret import Secret
@@ -49,6 +50,7 @@ class Provider(Entry, frozen=True, kw_only=True):
     """A label for the organisation behind the key. Keys with one label share signed reasoning."""
     organization: str | None = None
     project: str | None = None
+    cloud: Cloud = Cloud()
     headers: dict[str, Secret] = {}
     query: dict[str, str] = {}
     proxy: Secret | Proxy | None = None
@@ -139,6 +141,37 @@ class Sessions(Section, frozen=True):
     """Seconds after which the session of a process that has died is free again."""
 
 
+class Budget(Section, frozen=True):
+    usd: Annotated[float, Meta(ge=0, le=9_000_000)]
+    by: Literal["all", "user", "project", "session", "key"] = "all"
+    per: Literal["day", "month", "total"] = "total"
+    """Days and months are UTC's."""
+    only: str | None = None
+    """The one user, project, session or key that it is for. Left out: each has a budget of this size."""
+    optional: bool = False
+    """A call without the field that it goes by is let through, not refused."""
+    then: str | None = None
+    """The route to move to once it is used up. Left out: calls are refused."""
+
+
+class ResponseCache(Section, frozen=True):
+    ttl: Positive = 3600
+    where: Literal["memory", "redis"] = "memory"
+
+
+class McpServer(Section, frozen=True):
+    """A program to start, or the URL of a server that speaks streamable HTTP."""
+
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, Secret] = {}
+    cwd: str | None = None
+    url: Secret | None = None
+    headers: dict[str, Secret] = {}
+    prefix: str = ""
+    """Put before each tool's name, where two servers have tools of one name."""
+
+
 class Config(Section, frozen=True):
     providers: dict[str, Annotated[Json, Provider]] = {}
     routes: dict[str, str | Route] = {}
@@ -153,3 +186,6 @@ class Config(Section, frozen=True):
     sessions: Sessions = Sessions()
     store: Secret | None = None
     redis: Secret | None = None
+    budgets: tuple[Budget, ...] = ()
+    response_cache: ResponseCache | None = None
+    mcp: dict[str, McpServer] = {}

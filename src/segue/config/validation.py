@@ -47,6 +47,14 @@ def validate(config: Config, providers: Providers) -> None:
         _check_circles((name,), config, set())
     for purpose, name in config.purposes.items():
         _check_name(name, f"purposes.{purpose}", config, providers)
+    for n, budget in enumerate(config.budgets):
+        if budget.then:
+            _check_name(budget.then, f"budgets[{n}].then", config, providers)
+        if budget.only and budget.by == "all":
+            raise ConfigError(f"budgets[{n}].only needs `by`: user, project, session or key.")
+    for name, server in config.mcp.items():
+        if bool(server.command) == bool(server.url):
+            raise ConfigError(f"mcp.{name} needs exactly one of `command` and `url`.")
 
 
 def _check_name(name: str, path: str, config: Config, providers: Providers) -> None:

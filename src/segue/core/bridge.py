@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import contextlib
+import functools
 import os
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
@@ -68,6 +69,11 @@ class Background(Generic[T]):
 def run(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine from sync code."""
     return Background(work).result()
+
+
+async def on_background(work: Coroutine[Any, Any, T]) -> T:
+    """Await a coroutine that must run on the background loop, from any loop."""
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, background()))
 
 
 def sync(method: Callable[Concatenate[S, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[S, P], T]:
@@ -152,6 +158,18 @@ def _after_fork() -> None:
     global _lock, _loop
     _inherited.append(_loop)
     _lock, _loop = threading.Lock(), None
+
+
+@functools.cache
+def at_exit(finish: Callable[[], None]) -> None:
+    """Have `finish` run once when the program ends, while threads and executors, which name look-ups need, still work.
+
+    What is registered last runs first.
+    """
+    import concurrent.futures.thread  # noqa: F401 (It must register its own end before ours.)
+
+    with contextlib.suppress(RuntimeError):  # The program is already ending.
+        threading._register_atexit(finish)  # type: ignore[attr-defined]
 
 
 @atexit.register

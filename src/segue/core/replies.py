@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from segue.core.messages import Message, Reasoning, ToolCall
+from segue.core.messages import Image, Message, Reasoning, ToolCall
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -62,9 +62,13 @@ class Attempt(Struct, kw_only=True):
     session: str | None = None
     user: str | None = None
     project: str | None = None
+    key: str | None = None
+    """The name of the gateway key."""
     tags: tuple[str, ...] = ()
+    number: int = 1
+    """Its place among the attempts of its call."""
     outcome: str = "cancelled"
-    """`ok`, `cancelled`, `hedged` (it lost a race), or the `kind` of its error."""
+    """`ok`, `cancelled`, `hedged` (it lost a race), `cached`, or the `kind` of its error."""
     error: str = ""
     status: int | None = None
     usage: Usage = Usage()
@@ -73,6 +77,16 @@ class Attempt(Struct, kw_only=True):
     latency: float = 0.0
     first_output: float | None = None
     changes: tuple[Change, ...] = ()
+    failover: bool = False
+    """It went to another instance than the attempt before."""
+    handoff: bool = False
+    """It carried on a conversation that another model had last answered."""
+    compacted: bool = False
+    """The history was fitted anew for it."""
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome not in ("ok", "cancelled", "hedged", "cached")
 
 
 class Reply(Struct, Generic[Output], frozen=True, kw_only=True):
@@ -88,6 +102,8 @@ class Reply(Struct, Generic[Output], frozen=True, kw_only=True):
     """US dollars for all of `attempts`; None where a price is unknown."""
     changes: tuple[Change, ...] = ()
     attempts: tuple[Attempt, ...] = ()
+    cached: bool = False
+    """It came from the response cache, and cost nothing."""
     output: Output = None  # type: ignore[assignment]
     """The validated answer, where `output` was asked for."""
 
@@ -102,6 +118,10 @@ class Reply(Struct, Generic[Output], frozen=True, kw_only=True):
     @property
     def tool_calls(self) -> list[ToolCall]:
         return list(self.message.tool_calls)
+
+    @property
+    def images(self) -> list[Image]:
+        return [part for part in self.message.parts if isinstance(part, Image)]
 
     def __str__(self) -> str:
         return self.text

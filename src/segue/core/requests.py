@@ -33,12 +33,17 @@ class Params(TypedDict, total=False):
     on_break: Literal["restart", "continue", "fail"] | None
     """What to do when a stream breaks after output."""
     cache: bool | None
-    """Mark the prompt for the provider's cache, where it needs marks. Sessions do so by default."""
+    """Mark the prompt for the provider's cache, where it needs marks. Sessions do so by default.
+
+    False also passes the response cache by.
+    """
     extra: dict[str, Json] | None
     """Raw body fields, keyed by provider."""
     purpose: str | None
     user: str | None
     project: str | None
+    key: str | None
+    """The name of the gateway key that the call is booked to."""
     tags: list[str] | None
 
 
@@ -73,6 +78,12 @@ class Request(Struct, frozen=True):
     def question(self) -> int:
         """Where the newest user message is, or -1."""
         return next((at for at in range(len(self.messages) - 1, -1, -1) if self.messages[at].role == "user"), -1)
+
+
+def booking(options: Options) -> Options:
+    """The options that say whom a call is booked to. Work that is done for a call is booked in the same way."""
+    given: Any = options
+    return {name: given[name] for name in ("user", "project", "key", "tags") if name in given}  # type: ignore[return-value]
 
 
 def suggest(name: object, known: Iterable[str], count: int = 1) -> str:

@@ -50,5 +50,18 @@ def convert(value: Any, kind: Any) -> Any:
         raise ValueError(str(problem)) from None
 
 
+def parse(text: str, kind: Any) -> Any:
+    """An answer as `kind`. Models that are only asked for JSON often put a code fence or a sentence around it."""
+    fenced = re.search(r"```(?:json)?\s*\n(.*)```", text, re.S)
+    start, end = re.search(r"[{\[]", text), max(text.rfind("}"), text.rfind("]")) + 1
+    for candidate in (text, fenced[1] if fenced else "", text[start.start() : end] if start else ""):
+        try:
+            data = msgspec.json.decode(candidate)
+        except (msgspec.DecodeError, RecursionError):
+            continue
+        return convert(data, kind)
+    raise ValueError("it is not valid JSON")
+
+
 def _no_retrieval(uri: str) -> Json:
     raise ValueError(f"{uri} is outside the schema")

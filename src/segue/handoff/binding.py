@@ -22,12 +22,17 @@ def drop_unbound_thinking(view: View, model: Model) -> None:
         if unbound and (bare := message.derive(_without_thinking, None)):
             view.note("reasoning", "left out thinking that was bound to an earlier form of the conversation")
             message = view.messages[at] = bare
-        prefix.update(message.derive(_digest, None))
+        prefix.update(digest_of(message))
     view.prefix = prefix.hexdigest()[:16]
 
 
+def digest_of(message: Message) -> bytes:
+    """A digest of what a message says, whoever wrote it."""
+    return message.derive(_digest, None)
+
+
 def _digest(message: Message, _: None) -> bytes:
-    return hashlib.sha256(dumps((message.role, message.parts))).digest()[:8]
+    return hashlib.sha256(dumps((message.role, message.parts))).digest()
 
 
 def _tool_digest(tool: Tool, _: None) -> bytes:

@@ -63,11 +63,21 @@ class Fit:
         summary: Summary,
         index: Index,
         hints: Mapping[int, float],
+        memories: Mapping[int, str],
     ) -> None:
         """`most` is the real window: what must stay may pass `limit`, up to that."""
         self._request, self._history, self._model = request, request.messages, model
         self._summary, self._index, self._hints = summary, index, hints
         self._overhead = tokens.of_request(request)
+        self._memories: dict[int, str] = {}
+        for at, text in sorted(memories.items(), reverse=True):  # The newest, in up to an eighth of the room.
+            if (
+                text
+                and at < len(self._history)
+                and sum(map(tokens.of_text, (text, *self._memories.values()))) * 8 <= limit
+            ):
+                self._memories[at] = text
+        self._overhead += sum(map(tokens.of_text, self._memories.values()))
         self._room, self._most = limit - self._overhead, most - self._overhead
         self._question = request.question()
         strategy = request.options.get("fit", True)
@@ -81,7 +91,7 @@ class Fit:
         if not (current or compact):
             total = self._total()
             if total <= self._room:
-                return Fitted(list(self._history), fresh, total + self._overhead)
+                return self._render(fresh, total)
         if callable(self._strategy):
             chosen = list(self._strategy(self._history, self._room))
             change = Change("fit", f"the fit function kept {len(chosen)} of {len(self._history)} messages")
@@ -237,7 +247,7 @@ class Fit:
                 chosen += [] if at in shown else [at]
         return replace(layout, recalled=layout.recalled | {self._question: chosen})
 
-    def _render(self, layout: Layout) -> Fitted:
+    def _render(self, layout: Layout, total: int | None = None) -> Fitted:
         history = self._history
         early = sorted(at for at in {*layout.fixed, layout.request} if 0 <= at < layout.cut)
         messages = [history[at] for at in early] + list(history[layout.cut :])
@@ -257,6 +267,11 @@ class Fit:
         for at, quote in quotes.items():
             n = place.get(at, at + shift)
             messages[n] = messages[n].with_parts((Text(quote), *messages[n].parts))
+        total = total or sum([size(message, self._model) for message in messages]) + tokens.of_text(layout.note)
+        for at, text in self._memories.items():
+            if at in place or at >= layout.cut:
+                n = place.get(at, at + shift)
+                messages[n] = messages[n].with_parts((Text(text), *messages[n].parts))
         if layout.note:
             opening = next((n for n, message in enumerate(messages) if message.role != "system"), len(messages))
             messages.insert(opening, Message.of("user", layout.note))
@@ -267,7 +282,15 @@ class Fit:
             (counts["masked"], "mask", f"masked {counts['masked']} old tool results"),
             (counts["clipped"], "clip", f"clipped {counts['clipped']} oversized messages"),
             (found := len(layout.recalled.get(self._question, ())), "recall", f"recalled {found} earlier passages"),
+            (known := self._memories.get(self._question, "").count("\n- "), "memory", f"recalled {known} memories"),
         ]
-        total = sum([size(message, self._model) for message in messages]) + self._overhead
         changes = [Change(kind, detail) for count, kind, detail in details if count]
-        return Fitted(messages, layout, total, changes, False, left_out, sum(map(tokens.of_text, quotes.values())))
+        return Fitted(
+            messages,
+            layout,
+            total + self._overhead,
+            changes,
+            False,
+            left_out,
+            sum(map(tokens.of_text, quotes.values())),
+        )

@@ -50,7 +50,14 @@ class Fitting:
             limit, anchor, cap = self.limit(model), self.anchor(model), self.state.caps.get(model.name, _UNLIMITED)
             most = anchor.estimated(self._window(model))
             fit = Fit(
-                self.request, model, min(anchor.estimated(limit), cap), most, self.summary, self.index, self.hints
+                self.request,
+                model,
+                min(anchor.estimated(limit), cap),
+                most,
+                self.summary,
+                self.index,
+                self.hints,
+                self.state.memories,
             )
             strategy = self.request.options.get("fit", True)
             made_for = f"{model.name} {limit} {strategy if isinstance(strategy, str) else ''}"
@@ -78,4 +85,5 @@ class Fitting:
         # What server-side tools read is counted as input too.
         if not reply.usage.estimated and not any(type(part) is Opaque for part in reply.message.parts):
             self.counted(model, reply.usage.input)
-        self.state = replace(self.state, layout=layout)
+        memories = {at: text for at, text in self.state.memories.items() if at >= layout.cut or at == layout.request}
+        self.state = replace(self.state, layout=layout, memories=memories)

@@ -63,5 +63,7 @@ class FitState(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     layout: Layout = Layout()
     anchor: Anchor = Anchor()
+    memories: dict[int, str] = {}
+    """What is remembered about the user, beside the message that it was found for."""
     caps: dict[str, int] = {}
     """Estimated sizes below which a model was found to accept a view, where it refused one without saying its limit."""

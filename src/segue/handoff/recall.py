@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from msgspec import Struct
 
@@ -75,6 +76,9 @@ class Index:
         self._lengths: list[int] = []
         self._total = 0
         self._postings: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        self.embedder = ""
+        self.vectors: list[Any] = []
+        """Blocks of the first passages' embeddings, where a search by meaning is used too."""
         self._count = 0
         self._last: Message | None = None
 

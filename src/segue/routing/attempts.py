@@ -1,27 +1,29 @@
-"""The one attempt loop. It owns retries, failover, health, limits and cancellation, for every kind of call."""
+"""The one attempt loop. It owns retries, failover, health, limits, money and cancellation, for every kind of call."""
 
 import asyncio
 import logging
-import math
-import random
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 from msgspec import Struct, field
 
 from segue.config import Config
+from segue.config.settings import Budget
 from segue.core import errors
 from segue.core.errors import ConfigError, Error, ProviderError
 from segue.core.events import Sink, Wait
-from segue.core.replies import Attempt
+from segue.core.replies import Attempt, Change
 from segue.core.requests import Request
-from segue.core.secret import redact
+from segue.routing.budgets import Budgets, Spent, Unpriced, meters
+from segue.routing.candidates import POLL, Candidates
 from segue.routing.health import Bench, Health
 from segue.routing.hedging import race
 from segue.routing.limits import Ticket
+from segue.routing.privacy import scrub
 from segue.routing.routes import Plan
 from segue.routing.targets import Target
+from segue.telemetry import traces
 
 if TYPE_CHECKING:
     from segue.routing.shared import Shared
@@ -31,9 +33,6 @@ log = logging.getLogger("segue")
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
-_UNREACHABLE_TRIES = 3
-_POLL = 0.1
-"""Seconds between looks at a breaker whose probe is under way."""
 _CAUSES = {"rate_limit": errors.RateLimitError, "network": errors.NetworkError, "stream": errors.StreamError}
 
 
@@ -51,6 +50,9 @@ class Try(Struct):
     pause: float = 0
     """Seconds that the provider's rate-limit headers ask us to leave before the next request."""
     on_output: Callable[[], None] = lambda: None
+    closed: list[str] = []
+    """The scopes whose breakers it has closed."""
+    benched: tuple[str, Bench] | None = None
 
 
 class Job(Protocol[T_co]):
@@ -65,6 +67,9 @@ class Job(Protocol[T_co]):
     def tokens(self, target: Target) -> tuple[int, int]:
         """The estimated input, and the most output that is asked for or else 0."""
 
+    def quote(self, target: Target) -> float | None:
+        """The most that an attempt can cost; None where the price is unknown."""
+
     async def run(self, attempt: Try) -> T_co:
         """Make one request. Call `on_output` at the first output, and fill in the record's usage, cost and changes."""
 
@@ -78,7 +83,30 @@ class Shop(Struct):
     config: Config
     health: Health
     shared: "Shared | None"
+    budgets: Budgets
     report: Callable[[Attempt], None]
+    plan_for: Callable[[Request, str], Awaitable[Plan]]
+
+
+def record_for(request: Request, route: str, model: str, outcome: str = "cancelled") -> Attempt:
+    """A new record, booked as the request says."""
+    options = request.options
+    return Attempt(
+        time=time.time(),
+        model=model,
+        route=route,
+        purpose=options.get("purpose") or "main",
+        session=request.session,
+        user=options.get("user"),
+        project=options.get("project"),
+        key=options.get("key"),
+        tags=tuple(options.get("tags") or ()),
+        outcome=outcome,
+    )
+
+
+class _Again(Exception):
+    """An attempt has failed and has been judged."""
 
 
 class Call(Generic[T]):
@@ -89,13 +117,15 @@ class Call(Generic[T]):
         self._now = asyncio.get_running_loop().time
         self._deadline = self._now() + shop.config.retry.deadline
         self._left = attempts or shop.config.retry.attempts
-        self._targets = list(plan.targets)
-        self._lacking = {target for target in self._targets if job.lacks(target)} if len(self._targets) > 1 else ()
-        self._failures: dict[Target, int] = {}
-        self._not_before: dict[Target, float] = {}
-        self._stalled: set[Target] = set()
+        self._candidates = self._all_candidates()
+        self._waived: list[Budget] = []
         self._error: Error | None = None
         self.records: list[Attempt] = []
+
+    def _all_candidates(self) -> Candidates:
+        targets = list(self._plan.targets)
+        lacking = {target for target in targets if self._job.lacks(target)} if len(targets) > 1 else ()
+        return Candidates(targets, lacking, self._shop.health)
 
     async def run(self) -> tuple[T, Target]:
         """The result, and the target that gave it. An error lists every attempt."""
@@ -107,6 +137,8 @@ class Call(Generic[T]):
                         return await self._attempt(attempt), attempt.target
                     result, winner = await race(attempt, self._attempt, self._rival, self._plan.hedge)
                     return result, winner.target
+                except Spent as spent:
+                    await self._move_on(spent)
                 except _Again:
                     pass
         except Error as error:
@@ -114,58 +146,32 @@ class Call(Generic[T]):
             error.__context__ = None
             raise
 
-    def _ranked(self, now: float) -> tuple[list[Target], float, Bench | None]:
-        """The targets that may be tried now, the best first; or else when one may, and what it waits for."""
-        health = self._shop.health
-        if not (health.benches or self._not_before or self._lacking):
-            return self._targets, now, None
-        benches = {target: health.bench(target, now) for target in self._targets}
-        alive = [t for t, bench in benches.items() if not (bench and bench.hold == "dead")] or self._targets
-        # A target that lacks something gives a worse answer, so a short wait for a whole one comes first.
-        whole = [t for t in alive if t not in self._lacking and self._failures.get(t, 0) < 2]
-        free = {}
-        for target in alive:
-            bench = benches[target]
-            wait = bench is not None and bench.hold == "wait"
-            free[target] = max(self._not_before.get(target, 0), bench.until if bench and wait else 0)
-        if any(free[target] < now + 1 and not benches[target] for target in whole):
-            alive = [target for target in alive if target not in self._lacking]
-        ready = [target for target in alive if free[target] <= now]
-        ready.sort(key=lambda t: (benches[t] is not None, t in self._lacking, self._failures.get(t, 0)))
-        first = min(
-            alive, key=lambda t: now if (bench := benches[t]) and bench.probing and free[t] == bench.until else free[t]
-        )
-        return ready, free[first], benches[first]
-
     async def _next(self) -> Try:
         """The next attempt, after whatever wait it takes. A healthy alternative always comes before waiting."""
         announced = 0.0
-        while self._targets and self._left > 0 and (now := self._now()) < self._deadline:
+        while self._candidates.targets and self._left > 0 and (now := self._now()) < self._deadline:
             if self._shop.shared:
                 await self._shop.shared.refresh(self._shop.health, now)
-            ready, free, bench = self._ranked(now)
+            ready, free, bench = self._candidates.ranked(now)
             if ready:
                 if attempt := await self._start_any(ready) or await self._queue(ready):
                     return attempt
-                free = now + _POLL
-            elif bench and bench.probing and free == bench.until:
-                free = now + _POLL
+                free = now + POLL
             elif free >= self._deadline:
                 if self._error is None and bench:
-                    kind = _CAUSES.get(bench.cause, errors.ServerError)
                     text = f"Every target of {self._plan.route} is cooling down after {bench.cause} errors"
-                    self._error = kind(text, retry_after=free - now)
+                    self._error = _CAUSES.get(bench.cause, errors.ServerError)(text, retry_after=free - now)
                 break
-            elif free > announced:
+            elif free > announced and not (bench and bench.probing):
                 announced = free
-                await self._announce(free - now, self._error.kind if self._error else bench.cause if bench else "")
+                await self._announce(free - now, bench.cause if bench else self._error.kind if self._error else "")
             await asyncio.sleep(free - self._now())
         raise self._error or errors.RateLimitError(f"No target of {self._plan.route} became free within retry.deadline")
 
     async def _announce(self, seconds: float, cause: str) -> None:
         reason = cause.replace("_", " ")
         details = {"event": "wait", "route": self._plan.route, "seconds": seconds, "cause": cause}
-        level = logging.WARNING if seconds >= 5 else logging.INFO
+        level = logging.WARNING if seconds >= 5 and cause != "own_limits" else logging.INFO
         log.log(level, "Waiting %.1f s for %s (%s).", seconds, self._plan.route, reason, extra={"segue": details})
         if self._job.sink:
             await self._job.sink.send([Wait(seconds, reason)])
@@ -179,12 +185,11 @@ class Call(Generic[T]):
 
     async def _queue(self, targets: list[Target]) -> Try | None:
         """Every target is at its limits, so wait in the line that moves fastest."""
-        if not (
-            gated := [(target.gate.expected_wait(), n, target.gate) for n, target in enumerate(targets) if target.gate]
-        ):
+        gated = [(target.gate.expected_wait(), n, target.gate) for n, target in enumerate(targets) if target.gate]
+        if not gated:
             return None
         wait, n, gate = min(gated)
-        if wait >= 1:
+        if wait > 1:
             await self._announce(wait, "own_limits")
         try:
             async with asyncio.timeout_at(self._deadline):
@@ -194,140 +199,110 @@ class Call(Generic[T]):
         return await self._start(targets[n], ticket)
 
     async def _start(self, target: Target, ticket: Ticket | None) -> Try | None:
+        """Begin an attempt, unless the target's breaker has no place for it."""
         health, shared, now = self._shop.health, self._shop.shared, self._now()
-        probes = health.claim(target, now)
-        if probes and shared and not all([await shared.probe(scope) for scope in probes]):
-            health.abandon(probes, now)
-            probes = None
-        if probes is not None:
-            return Try(target, ticket, probes)
-        if ticket and target.gate:
-            await target.gate.leave(ticket, 0)
-        return None
+        probes, attempt = health.claim(target, now), None
+        try:
+            if probes is not None and not (probes and shared and not all([await shared.probe(s) for s in probes])):
+                attempt = Try(target, ticket, probes, self._record(target))
+        finally:
+            if attempt is None:
+                health.abandon(probes or [], now)
+                if ticket and target.gate:
+                    await target.gate.leave(ticket, 0)
+        return attempt
+
+    def _record(self, target: Target) -> Attempt:
+        record = record_for(self._job.request, self._plan.route, target.name)
+        record.instance, record.number = target.label, len(self.records) + 1
+        record.failover = bool(self.records) and self.records[-1].instance != target.label
+        return record
 
     async def _rival(self, first: Try) -> Try | None:
-        """A second attempt to race `first`: on another target if one is ready, else on the same."""
-        ready = [
-            target for target in self._ranked(self._now())[0] if target not in self._lacking or target is first.target
-        ]
-        ready.sort(
-            key=lambda target: (self._shop.health.bench(target, self._now()) is not None, target is first.target)
-        )
-        attempt = await self._start_any(ready) if self._left > 1 else None
+        attempt = await self._start_any(self._candidates.rivals(first.target, self._now())) if self._left > 1 else None
         self._left -= attempt is not None
         return attempt
 
     async def _attempt(self, attempt: Try) -> T:
-        """Run one attempt and account for it. After a failure that another attempt may mend, raise `_Again`."""
-        target, options, began = attempt.target, self._job.request.options, self._now()
-        attempt.record = record = Attempt(
-            time=time.time(),
-            model=target.name,
-            route=self._plan.route,
-            purpose=options.get("purpose") or "main",
-            session=self._job.request.session,
-            user=options.get("user"),
-            project=options.get("project"),
-            tags=tuple(options.get("tags") or ()),
-        )
-        self.records.append(record)
+        """Run one attempt within the budgets. After a failure that another attempt may mend, raise `_Again`."""
+        target, budgets = attempt.target, self._shop.budgets
+        try:
+            for meter in meters.get():
+                meter.check()
+            if not (applying := budgets.applying(attempt.record)):
+                return await self._request(attempt)
+            async with budgets.held(attempt.record, applying, self._job.quote(target), self._waived, self._deadline):
+                return await self._request(attempt)
+        except (ProviderError, ConfigError, Unpriced) as problem:
+            error = problem
+        finally:
+            await self._give_back(attempt)
+        if isinstance(error, ProviderError) or self._error is None:
+            self._error = error
+        if not (isinstance(error, ProviderError) and await self._job.mend(target, error)):
+            if isinstance(error, errors.BadRequestError):
+                raise error
+            self._left -= self._candidates.failed(target, error, self._now())
+        raise _Again
+
+    async def _request(self, attempt: Try) -> T:
+        """Make the request, and give its record to the ledger and its verdict to the breakers."""
+        target, record, health, began = attempt.target, attempt.record, self._shop.health, self._now()
         attempt.seconds = min(target.timeouts.first_output, self._deadline - began)
-        attempt.fresh = target in self._stalled
-        closed: list[str] = []
-        benched = None
-        in_race = attempt.on_output
+        attempt.fresh = target in self._candidates.stalled
+        in_race, probes, closed = attempt.on_output, attempt.probes, attempt.closed
 
         def on_output() -> None:
             record.first_output = seconds = self._now() - began
             target.latency = seconds if target.latency is None else 0.8 * target.latency + 0.2 * seconds
-            if attempt.probes:  # Others need not wait for the end of a long stream.
-                closed.extend(self._shop.health.succeeded(target))
+            if probes:  # Others need not wait for the end of a long stream.
+                closed.extend(health.succeeded(target))
             in_race()
 
         attempt.on_output = on_output
+        self.records.append(record)
         target.busy += 1
-        try:
-            await target.ready()
-            result = await self._job.run(attempt)
-            record.outcome, record.status = "ok", 200
-            closed += self._shop.health.succeeded(target)
-            target.failure_rate *= 0.9
-            return result
-        except (ProviderError, ConfigError) as problem:
-            error = problem
-            record.outcome = error.kind
-            if isinstance(error, ProviderError):
-                error.message = redact(error.message, target.secrets)[:2000]
-                error.args, error.model, record.status = (error.message,), target.name, error.status
-                benched = self._shop.health.failed(target, error, self._now())
-            record.error = str(error.args[0])
-        finally:
-            target.busy -= 1
-            record.instance, record.latency = target.label, self._now() - began
-            await self._end(attempt, closed)
-        await self._publish(benched)
-        await self._judge(target, error)
-        raise _Again
+        with traces.attempt(target.name) as span:
+            try:
+                await target.ready()
+                result = await self._job.run(attempt)
+                record.outcome, record.status = "ok", 200
+                closed += health.succeeded(target)
+                target.failure_rate *= 0.9
+                return result
+            except Error as error:
+                if isinstance(error, ProviderError):
+                    scrub(error, target.secrets, self._job.request)
+                    error.model, record.status = target.name, error.status
+                    attempt.benched = health.failed(target, error, self._now())
+                record.outcome, record.error = error.kind, str(error.args[0])
+                raise
+            finally:
+                target.busy -= 1
+                record.instance, record.latency = target.label, self._now() - began
+                self._shop.report(record)
+                if span:
+                    traces.attempted(span, record, target.base_url)
 
-    async def _end(self, attempt: Try, closed: list[str]) -> None:
-        shop, target, usage = self._shop, attempt.target, attempt.record.usage
-        shop.report(attempt.record)
+    async def _give_back(self, attempt: Try) -> None:
+        """Free what an attempt held, and share what it found."""
+        health, shared, target, usage = self._shop.health, self._shop.shared, attempt.target, attempt.record.usage
         if attempt.probes:
-            shop.health.abandon(attempt.probes, self._now())
+            health.abandon(attempt.probes, self._now())
+        if attempt.pause and not attempt.benched:
+            attempt.benched = health.impose(target.rate_scope, Bench(self._now() + attempt.pause, "wait", "rate_limit"))
         if attempt.ticket and target.gate:
             await target.gate.leave(attempt.ticket, usage.input + usage.output)
-        if attempt.pause:
-            await self._publish(
-                shop.health.impose(target.rate_scope, Bench(self._now() + attempt.pause, "wait", "rate_limit"))
-            )
-        if shop.shared and closed:
-            await shop.shared.withdraw(closed)
-        if shop.shared and attempt.probes:
-            await shop.shared.end_probes(attempt.probes)
+        if shared:
+            await shared.publish(attempt.closed, attempt.benched, attempt.probes, self._now())
 
-    async def _publish(self, benched: tuple[str, Bench] | None) -> None:
-        if benched and self._shop.shared:
-            await self._shop.shared.publish(*benched, self._now())
-
-    async def _judge(self, target: Target, error: ProviderError | ConfigError) -> None:
-        """Decide by the cause what may be tried next."""
-        if isinstance(error, ProviderError) or self._error is None:
-            self._error = error
-        if isinstance(error, ProviderError) and await self._job.mend(target, error):
-            return
-        if isinstance(error, errors.BadRequestError):
-            raise error
-        if isinstance(error, errors.ContextOverflowError):
-            window = target.model.facts.window or 0
-            self._rule_out(lambda t: t.name == target.name or (t.model.facts.window or math.inf) <= window)
-        elif isinstance(error, errors.AuthError | errors.QuotaError):
-            self._rule_out(lambda t: t.key_scope == target.key_scope)
-        elif isinstance(error, errors.NotFoundError | ConfigError):
-            self._rule_out(lambda t: t is target)
-        else:
-            self._left -= 1
-            target.failure_rate = 0.9 * target.failure_rate + 0.1
-            if isinstance(error, errors.StreamError) and error.stalled and target not in self._stalled:
-                self._stalled.add(target)  # Most stalls are the connection's fault, so the same model gets a new one.
-                return
-            failures = self._failures[target] = self._failures.get(target, 0) + 1
-            self._not_before[target] = self._now() + backoff(error, failures)
-            if isinstance(error, errors.NetworkError) and error.unreachable and failures >= _UNREACHABLE_TRIES:
-                self._rule_out(lambda t: t is target)
-
-    def _rule_out(self, unfit: Callable[[Target], bool]) -> None:
-        self._targets = [target for target in self._targets if not unfit(target)]
-
-
-class _Again(Exception):
-    """An attempt has failed and has been judged."""
-
-
-def backoff(error: ProviderError, failures: int) -> float:
-    """Seconds before a call returns to a target that has failed it so many times."""
-    asked = error.retry_after
-    if not isinstance(error, errors.RateLimitError):
-        return max(asked or 0, min(0.25 * 2 ** min(failures, 8), 20) * random.uniform(0.5, 1))
-    # Five waits add up to two minutes. `Retry-After: 1` again and again would otherwise spend all attempts in seconds.
-    growing = min(1.4 * 3.0 ** min(failures - 1, 8), 70) * random.uniform(1, 1.2)
-    return growing if asked is None else asked if asked < 1 or failures < 3 else max(asked, growing)
+    async def _move_on(self, spent: Spent) -> None:
+        """A budget is used up: go on with its `then` route, if it has one for this kind of call."""
+        budget, plan = spent.budget, self._plan
+        other = await self._shop.plan_for(self._job.request, budget.then) if budget.then else None
+        if other is None or other.first.model.facts.kind != plan.first.model.facts.kind:
+            raise spent
+        self._waived.append(budget)
+        plan.route, plan.targets, plan.fallbacks = other.route, other.targets, other.fallbacks
+        plan.changes.append(Change("budget", f"moved to {budget.then}, as a budget by {budget.by} is used up"))
+        self._candidates = self._all_candidates()

@@ -1,5 +1,6 @@
 """A chat call as a job for the attempt loop: view, encode, send, decode, reply."""
 
+import logging
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -14,21 +15,26 @@ from segue.core.replies import Change, Reply, Usage
 from segue.core.requests import Request
 from segue.core.views import View
 from segue.handoff import view_for
-from segue.handoff.fit import CannotFit
+from segue.handoff.fit import CannotFit, Fitted
 from segue.handoff.fitting import Fitting
 from segue.routing.attempts import Try
 from segue.routing.continuing import Continuation
 from segue.routing.exchange import Reader, exchange
-from segue.routing.routes import Plan
+from segue.routing.routes import Plan, last_origin
 from segue.routing.rules import media_in
 from segue.routing.targets import Target
 from segue.transport.http import Pools
 from segue.wire import Draft
 from segue.wire.errors import blames_signature, window_in
 
+log = logging.getLogger("segue")
+
 _REFITS = 10
 """Each at most 0.75 of the last, so together they reach down past a twentieth."""
 _RESUMES = 20
+_UNKNOWN_OUTPUT = 32_000
+_TOOL_PROMPT = 700
+"""Tokens that some providers add when any tool is offered."""
 
 
 class ChatJob:
@@ -69,6 +75,13 @@ class ChatJob:
         output = request.options.get("max_tokens") or self._plan.targets[target].get("max_tokens") or 0
         return min(size, self._fitting.limit(target.model)) if self._fitting else size, output
 
+    def quote(self, target: Target) -> float | None:
+        facts, (input, asked) = target.model.facts, self.tokens(target)
+        most = facts.max_output or facts.window or _UNKNOWN_OUTPUT
+        # The estimate may be low, and all of the input may be written to the cache.
+        input = input * 5 // 4 + (_TOOL_PROMPT if self.request.tools else 0)
+        return facts.price.most(input, min(asked or most, most)) if facts.price else None
+
     def view(self, target: Target) -> View:
         """The request as a target would get it now."""
         request, model = self.request, target.model
@@ -95,6 +108,11 @@ class ChatJob:
         if self._continuation:
             view.note("continue", "carried on from where a broken stream stopped")
         record.changes = (*self._plan.changes, *view.changes)
+        origin = last_origin(self.request)
+        record.handoff = origin is not None and (origin.provider, origin.model) != (model.provider, model.id)
+        if self._fitting and (fitted := self._fitting.fitted(model)).compacted:
+            record.compacted = True
+            _log_compaction(self.request, fitted, target.name)
         stream = self.sink is not None or model.facts.stream_only
         body, url = format.body(view, model, stream), format.url(target.base_url, model.id, stream)
         draft = Draft(model.facts, view.offered, target.provider.errors, view.emulated or format.leaks_calls)
@@ -196,6 +214,18 @@ class ChatJob:
         return "".join(self._said)
 
 
+def _log_compaction(request: Request, fitted: Fitted, model: str) -> None:
+    if log.isEnabledFor(logging.INFO):
+        counts = {
+            "messages_before": len(request.messages),
+            "tokens_before": sum(map(tokens.of_message, request.messages)) + tokens.of_request(request),
+            "messages_after": len(fitted.messages),
+            "tokens_after": fitted.tokens,
+        }
+        fields = {"event": "compaction", "model": model, "session": request.session} | counts
+        log.info("Fitted %d messages (%d tokens) as %d (%d) for %s.", *counts.values(), model, extra={"segue": fields})
+
+
 def _input(view: View) -> int:
     return sum(map(tokens.of_message, view.messages)) + tokens.of_tools(view.tools)
 
@@ -212,7 +242,7 @@ def _book(attempt: Try, view: View, draft: Draft, spent: Usage) -> None:
         record.cost = draft.cost
     else:
         billed = record.usage + draft.uncounted if draft.uncounted else record.usage
-        record.cost = price.cost(billed, record.time) if price else None
+        record.cost = price.cost(billed, record.time, draft.hour_writes) if price else None
 
 
 def _truncation(view: View, usage: Usage) -> tuple[Change, ...]:

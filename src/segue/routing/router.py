@@ -3,26 +3,31 @@
 import asyncio
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from segue.config import Config, resolved
+from segue.config import Config
 from segue.config.providers import Providers
 from segue.config.validation import validate
 from segue.core.errors import ConfigError, Error, ProviderError, StreamError
 from segue.core.events import Sink
 from segue.core.messages import Message
 from segue.core.replies import Attempt, Reply, total_cost
-from segue.core.requests import Options, Request
+from segue.core.requests import Options, Request, booking
 from segue.handoff.fitting import Fitting
-from segue.routing.attempts import Call, Job, Shop
+from segue.routing.attempts import Call, Job, Shop, record_for
+from segue.routing.budgets import Budgets, meters
+from segue.routing.cache import ResponseCache, replayed
 from segue.routing.chat import ChatJob
 from segue.routing.checks import Checks
 from segue.routing.health import Health, Status
 from segue.routing.routes import Plan, Routes
 from segue.routing.targets import Target
+from segue.stores.backends import Backends
+from segue.telemetry import traces
+from segue.telemetry.accounts import Accounts
 from segue.transport.http import Pools
 from segue.wire.format import check_format
 
@@ -43,19 +48,24 @@ class Router:
                 check_format(self.providers.get(name).api)
             except ConfigError as problem:
                 raise ConfigError(f"providers.{name}.api: {problem}") from None
-        shared = None
-        if config.redis:
+        self.backends, shared = Backends(config), None
+        if config.redis and (redis := self.backends.redis()):
             from segue.routing.shared import Shared
 
-            shared = Shared(resolved(config.redis, "redis"))
+            shared = Shared(redis)
         self.routes = Routes(config, self.providers, shared)
-        self.readers: list[Callable[[Attempt], None]] = []
-        self.shop = Shop(config, Health(config.health), shared, self._report)
+        self.accounts, self.budgets = Accounts(self.backends), Budgets(config, self.backends)
+        self.shop = Shop(config, Health(config.health), shared, self.budgets, self._report, self._plan_for)
         self.checks = Checks(self.pools, self.routes, self.shop)
+        self._cache = ResponseCache(config.response_cache, self.backends) if config.response_cache else None
 
     def _report(self, record: Attempt) -> None:
-        for reader in self.readers:
-            reader(record)
+        self.accounts.report(record)
+        for meter in meters.get():
+            meter.attempts.append(record)
+
+    async def _plan_for(self, request: Request, route: str) -> Plan:
+        return await self.plan(replace(request, options=request.options | {"model": route}))
 
     async def plan(self, request: Request, near: Target | None = None) -> Plan:
         """The targets for a request."""
@@ -86,7 +96,10 @@ class Router:
         """Take any kind of job through the attempt loop."""
         self.checks.start()
         call = Call(self.shop, plan, job, attempts)
-        result, target = await call.run()
+        with traces.call(job.request, plan.route, plan.first.model.provider, job.sink is not None) as span:
+            result, target = await call.run()
+            if span:
+                traces.called(span, call.records, result)
         return result, target, tuple(call.records)
 
     async def chat(
@@ -100,6 +113,13 @@ class Router:
         then: Sequence[Message] = (),
     ) -> Reply:
         """One reply from one model. The messages in `then` follow the fitted history."""
+        cache = self._cache if request.options.get("cache") is not False else None
+        key = cache.key(replace(request, messages=[*request.messages, *then]), plan) if cache else ""
+        if cache and (kept := await cache.get(key)):
+            self._report(record := record_for(request, plan.route, kept.model, outcome="cached"))
+            if sink:
+                await sink.send(replayed(kept))
+            return replace(kept, attempts=(record,))
         job = ChatJob(self.pools, plan, request, sink, fitting, then)
         try:
             reply, target, records = await self.run(plan, job, attempts)
@@ -110,19 +130,25 @@ class Router:
             broken.model, broken.partial, broken.attempts = error.model, job.partial, error.attempts
             raise broken from None
         self.routes.answered(plan, request, target)
+        if cache and not any(change.kind == "budget" for change in reply.changes):
+            await cache.put(key, reply)
         return replace(reply, attempts=records, cost=total_cost(records))
 
     async def health(self) -> list[Status]:
         now = asyncio.get_running_loop().time()
         if self.shop.shared:
             await self.shop.shared.refresh(self.shop.health, now)
+        return self.statuses(now)
+
+    def statuses(self, now: float) -> list[Status]:
         return [self.shop.health.status(target, now) for target in self.routes.targets()]
 
     async def close(self) -> None:
         await self.checks.stop()
         await self.pools.close()
-        if self.shop.shared:
-            await self.shop.shared.close()
+        await self.budgets.settle()
+        await self.accounts.flush()
+        await self.backends.close()
 
 
 async def _unclassified(text: str, labels: dict[str, str]) -> None:
@@ -132,7 +158,7 @@ async def _unclassified(text: str, labels: dict[str, str]) -> None:
 def aside(request: Request, purpose: str, system: str, text: str, max_tokens: int | None = None) -> Request:
     """A side call for `request`, such as a summary, which is booked to the same user, project and session."""
     options: Options = {"purpose": purpose, "system": system, "reasoning": "off", "cache": False}
-    options.update({name: request.options[name] for name in ("user", "project", "tags") if name in request.options})  # type: ignore[typeddict-item]
+    options |= booking(request.options)
     if max_tokens:
         options["max_tokens"] = max_tokens
     return Request([Message.of("user", text)], (), options, None, request.session)

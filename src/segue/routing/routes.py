@@ -174,9 +174,8 @@ class Routes:
             if primary:
                 plan.route += f">{chosen}"
                 plan.changes.append(Change("route", why))
-                log.debug(
-                    "Route %s: %s", name, why, extra={"segue": {"event": "route", "route": name, "chose": chosen}}
-                )
+                fields = {"event": "route", "route": name, "chose": chosen, "options": len(route.rules or route.split)}
+                log.info("Route %s: %s.", name, why, extra={"segue": fields})
             await self._add(plan, chosen, request, classify, params, primary, peek)
         for fallback in route.fallbacks:
             await self._add(plan, fallback, request, classify, params, primary and not plan.targets, peek)

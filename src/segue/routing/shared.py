@@ -8,11 +8,10 @@ from typing import Any
 
 import msgspec
 
-from segue.core.bridge import PerLoop
-from segue.core.extras import require
-from segue.core.secret import redact
+from segue.core.errors import StoreError
 from segue.routing.health import PROBE, Bench, Health
 from segue.routing.limits import MINUTE, Caps, Ticket
+from segue.stores.redis import RedisConnection
 
 log = logging.getLogger("segue")
 
@@ -58,7 +57,7 @@ if before then
 end"""
 _RENEW = _NOW + "redis.call('ZADD', KEYS[3], 'XX', now + ARGV[2], ARGV[1]); redis.call('EXPIRE', KEYS[3], 180)"
 _HEALTH = "segue:health"
-_BENCH = _NOW + "redis.call('HSET', KEYS[1], ARGV[1], (now + ARGV[2]) .. ' ' .. ARGV[3]); redis.call('DEL', KEYS[2])"
+_BENCH = _NOW + "redis.call('HSET', KEYS[1], ARGV[1], (now + ARGV[2]) .. ' ' .. ARGV[3])"
 _BENCHES = (
     _NOW
     + """
@@ -75,22 +74,10 @@ return out"""
 class Shared:
     """Each method gives None while Redis is away."""
 
-    def __init__(self, url: str) -> None:
-        redis = require("redis.asyncio", "redis")
-        from redis.backoff import NoBackoff
-        from redis.exceptions import RedisError
-
-        self._failures = (RedisError, OSError)
-        # One immediate retry, for a pooled connection that has gone stale. The driver's own timeout is off: it is
-        # built on `asyncio.wait_for`, which on Python 3.11 can swallow a cancellation.
-        options = {"socket_timeout": None, "retry": redis.retry.Retry(NoBackoff(), 1)}
-        self._clients = PerLoop(
-            lambda: redis.Redis.from_pool(redis.BlockingConnectionPool.from_url(url, decode_responses=True, **options)),
-            lambda client: client.aclose(),
-        )
-        self._url = redact(url.partition("?")[0])
+    def __init__(self, redis: RedisConnection) -> None:
+        self._redis = redis
         self._away_until: float | None = None
-        self._seen: dict[str, str] = {}
+        self._seen: dict[str, bytes] = {}
         self._renewals: dict[str, asyncio.Task[None]] = {}
 
     async def command(self, *arguments: Any) -> Any:
@@ -100,17 +87,14 @@ class Shared:
                 return None
             self._away_until = time.monotonic() + _REJOIN  # Only this call looks whether it is back.
         try:
-            async with asyncio.timeout(_PATIENCE):
-                answer = await (await self._clients.get()).execute_command(*arguments)
-        except self._failures as problem:
+            answer = await self._redis.command(*arguments, seconds=_PATIENCE)
+        except StoreError as problem:
             if self._away_until is None:
-                log.warning(
-                    "Redis at %s is away (%s). Limits and health are local until it is back.", self._url, problem
-                )
+                log.warning("Redis is away, so limits and health are local until it is back. %s", problem)
             self._away_until = time.monotonic() + _REJOIN
             return None
         if self._away_until is not None:
-            log.info("Redis at %s is back.", self._url)
+            log.info("Redis is back.")
             self._away_until = None
         return answer
 
@@ -122,7 +106,7 @@ class Shared:
         """As `Gate.take`, atomically for all processes."""
         limits = (caps.rpm or 0, caps.tpm or 0, caps.concurrency or 0)
         wait = await self._on_gate(_TAKE, scope, ticket.id, ticket.tokens, *limits, MINUTE, _PLACE)
-        if wait == "0" and caps.concurrency:
+        if wait == b"0" and caps.concurrency:
             self._renewals[ticket.id] = asyncio.create_task(self._renew(scope, ticket.id))
         return None if wait is None else float(wait)
 
@@ -136,33 +120,31 @@ class Shared:
             renewal.cancel()
         await self._on_gate(_LEAVE, scope, ticket.id, tokens)
 
-    async def publish(self, scope: str, bench: Bench, now: float) -> None:
-        """Tell the other processes of a bench."""
-        described = msgspec.json.encode([bench.hold, bench.cause, bench.opened])
-        await self.command("EVAL", _BENCH, 2, _HEALTH, f"segue:probe:{scope}", scope, bench.until - now, described)
-
-    async def withdraw(self, scopes: list[str]) -> None:
-        """Tell the other processes that breakers have closed."""
-        await self.command("HDEL", _HEALTH, *scopes)
+    async def publish(
+        self, closed: list[str], benched: tuple[str, Bench] | None, probes: list[str], now: float
+    ) -> None:
+        """Tell the other processes what an attempt has found: breakers that closed, a new bench, probes that ended."""
+        if closed:
+            await self.command("HDEL", _HEALTH, *closed)
+        if benched:
+            scope, bench = benched
+            described = msgspec.json.encode([bench.hold, bench.cause, bench.opened])
+            await self.command("EVAL", _BENCH, 1, _HEALTH, scope, bench.until - now, described)
+        if probes:
+            await self.command("DEL", *(f"segue:probe:{scope}" for scope in probes))
 
     async def probe(self, scope: str) -> bool:
         """Whether this process may send the single probe."""
         script = "return redis.call('SET', KEYS[1], 1, 'NX', 'EX', ARGV[1]) and 1 or 0"
         return bool(await self.command("EVAL", script, 1, f"segue:probe:{scope}", math.ceil(PROBE)) != 0)
 
-    async def end_probes(self, scopes: list[str]) -> None:
-        await self.command("DEL", *(f"segue:probe:{scope}" for scope in scopes))
-
     async def refresh(self, health: Health, now: float) -> None:
         """Take in what the other processes have found since the last time."""
         if (rows := await self.command("EVAL", _BENCHES, 1, _HEALTH)) is None:
             return
-        before, self._seen = self._seen, {scope: ends for scope, ends, _, _ in rows}
+        before, self._seen = self._seen, {scope.decode(): ends for scope, ends, _, _ in rows}
         for scope in before.keys() - self._seen.keys():
             health.benches.pop(scope, None)
         for scope, ends, left, described in rows:
-            if before.get(scope) != ends:
-                health.impose(scope, Bench(now + float(left), *msgspec.json.decode(described)))
-
-    async def close(self) -> None:
-        await self._clients.close()
+            if before.get(scope.decode()) != ends:
+                health.impose(scope.decode(), Bench(now + float(left), *msgspec.json.decode(described)))

@@ -1,5 +1,6 @@
 """Sessions in Redis. Each method is one call of the script `redis.lua`, which makes it atomic."""
 
+import asyncio
 import functools
 import itertools
 import math
@@ -17,12 +18,39 @@ from segue.stores.failures import guarded, too_new
 from segue.stores.protocol import Head
 
 
+class RedisConnection:
+    """One Redis server, usable from any event loop. It connects on first use, and fails with `StoreError`."""
+
+    def __init__(self, url: str) -> None:
+        self._url = Secret(url)
+        self._driver = require("redis.asyncio", "redis")
+        self._clients: PerLoop[Any] = PerLoop(self._connect, lambda client: client.aclose())
+
+    def _connect(self) -> Any:
+        # A pool made this way never sends a command twice, which would report a stored append as refused. The driver's
+        # timeout is off: it is built on `asyncio.wait_for`, which on Python 3.11 can swallow a cancellation.
+        options = {"max_connections": 32, "timeout": None, "socket_connect_timeout": 10, "socket_timeout": None}
+        return self._driver.Redis.from_pool(self._driver.BlockingConnectionPool.from_url(self._url, **options))
+
+    async def command(self, *arguments: object, seconds: float = 60) -> Any:
+        """Run one command."""
+
+        async def call() -> Any:
+            async with asyncio.timeout(seconds):
+                return await (await self._clients.get()).execute_command(*arguments)
+
+        # A malformed URL is a ValueError, and an unknown option in it a TypeError.
+        return await guarded(call(), (self._driver.RedisError, OSError, ValueError, TypeError), "Redis", self._url)
+
+    async def close(self) -> None:
+        await self._clients.close()
+
+
 class RedisStore:
     """A `Store` on one Redis server. It is as durable as the server's own persistence settings make it."""
 
     def __init__(self, url: str) -> None:
-        self._url = Secret(url)
-        self._scripts: PerLoop[Any] = PerLoop(self._connect, lambda script: script.registered_client.aclose())
+        self._redis = RedisConnection(url)
 
     async def create(self, id: str, user: str | None, fields: Json) -> Head:
         owner = ["", ""] if user is None else [digest(user), encode_name(user)]
@@ -57,23 +85,10 @@ class RedisStore:
         await self._call("release", id, digest(holder))
 
     async def close(self) -> None:
-        await self._scripts.close()
-
-    def _connect(self) -> Any:
-        driver = require("redis.asyncio", "redis")
-        # A pool made this way never sends a command twice, which would report a stored append as refused.
-        pool = driver.BlockingConnectionPool.from_url(
-            self._url, max_connections=32, timeout=60, socket_connect_timeout=10, socket_timeout=60
-        )
-        return driver.Redis.from_pool(pool).register_script(_source())
+        await self._redis.close()
 
     async def _call(self, method: str, id: str, *args: object) -> Any:
-        async def call() -> Any:
-            return await (await self._scripts.get())(args=[method, digest(id), *args])
-
-        # A malformed URL is a ValueError, and an unknown option in it a TypeError.
-        failures = (require("redis", "redis").RedisError, OSError, ValueError, TypeError)
-        stored, known, *result = await guarded(call(), failures, "Redis", self._url)
+        stored, known, *result = await self._redis.command("EVAL", _source(), 0, method, digest(id), *args)
         if stored > known:
             raise too_new("sessions", stored, known)
         return result[0] if result else None

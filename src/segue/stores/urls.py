@@ -9,6 +9,7 @@ from segue.stores.protocol import Store
 
 if TYPE_CHECKING:
     from segue.stores.database import Database
+    from segue.stores.redis import RedisConnection
 
 
 def open_store(url: str) -> Store:
@@ -44,6 +45,15 @@ def open_database(url: str) -> "Database":
 
             return Postgres(_server(url))
     raise _unknown(url, "sqlite:///segue.db or postgresql://host/database")
+
+
+def open_redis(url: str) -> "RedisConnection":
+    """The Redis server at `redis://...` or `rediss://...`."""
+    from segue.stores.redis import RedisConnection
+
+    if _scheme(url) not in ("redis", "rediss"):
+        raise _unknown(url, "redis://host")
+    return RedisConnection(_server(url))
 
 
 def _scheme(url: str) -> str:

@@ -45,6 +45,8 @@ class Draft:
         self.usage: Usage | None = None
         self.uncounted: Usage | None = None
         """Tokens that are billed although `usage` leaves them out."""
+        self.hour_writes = 0
+        """How many of the cache writes last an hour, and so cost more."""
         self.cost: float | None = None
         """The provider's own figure."""
         self.resume: Json | None = None

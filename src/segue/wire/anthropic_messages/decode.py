@@ -152,6 +152,7 @@ class MessagesDecoder:
             # Counts in a stream are running totals.
             self._counts |= {key: value for key, value in usage.items() if value or key not in self._counts}
             self._draft.usage = _usage(self._counts)
+            self._draft.hour_writes = (self._counts.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
             apart = [_usage(step) for step in self._counts.get("iterations") or () if step.get("type") != "message"]
             self._draft.uncounted = sum(apart, Usage()) if apart else None
 

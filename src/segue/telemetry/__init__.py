@@ -1,0 +1,1 @@
+"""The readers of the attempt record: the ledger, logs, metrics and traces."""
