@@ -156,7 +156,7 @@ def test_a_process_rejoins_when_redis_is_back(connect, upstream, private_redis, 
         client.chat("Hi", model="r")
         private_redis.start()
         for _ in range(100):
-            if client.chat("Hi", model="r") and len(caplog.records) > 1:
+            if client.chat("Hi", model="r") and "Redis is back" in caplog.text:
                 break
             time.sleep(0.1)
-    assert [record.levelname for record in caplog.records] == ["WARNING", "INFO"]
+    assert [record.levelname for record in caplog.records if record.name == "segue"] == ["WARNING", "INFO"]

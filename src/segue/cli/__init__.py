@@ -17,6 +17,9 @@ COMMANDS = {
     "models": "List and search the catalogue.",
     "sessions": "List, show, export, import and delete saved chats.",
     "batch": "Answer each line of a JSON Lines file.",
+    "usage": "Show where the money and the time went.",
+    "logs": "Show and follow the latest calls.",
+    "memory": "List, add, search and delete a user's long-term memories.",
     "doctor": "Check the config and each provider that is set up.",
 }
 

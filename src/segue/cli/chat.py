@@ -18,6 +18,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group()
     which.add_argument("-c", "--continue", dest="resume", action="store_true", help="go on with the last chat")
     which.add_argument("--session", metavar="ID", help="go on with this chat, or begin it")
+    parser.add_argument("--no-tools", action="store_true", help="do not start the config's MCP servers")
     parser.add_argument("--hide-reasoning", action="store_true", help="do not show what the model thinks")
 
 
@@ -25,7 +26,9 @@ def run(args: argparse.Namespace) -> int:
     """Chat until the input ends. With piped input, each line is a turn, and a failed one fails the command."""
     with open_client(args) as client:
         id = _last(client) if args.resume else args.session
-        chat = Conversation(client, id, calls.options_of(args), not args.hide_reasoning)
+        if tools := [] if args.no_tools else client.mcp():
+            terminal.notice(f"Tools from MCP: {', '.join(tool.name for tool in tools)}. Each run needs your yes.")
+        chat = Conversation(client, id, calls.options_of(args), not args.hide_reasoning, tools)
         _greet(chat)
         failed = _converse(chat, _reader(client))
         if chat.session.messages:

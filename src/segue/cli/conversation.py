@@ -4,6 +4,7 @@ import contextlib
 
 from segue.agent.session import Session
 from segue.cli import calls, terminal
+from segue.cli.approvals import Approvals
 from segue.cli.watching import watch
 from segue.client import Client
 from segue.core import bridge
@@ -11,6 +12,7 @@ from segue.core.errors import ConfigError
 from segue.core.messages import Part
 from segue.core.replies import Change
 from segue.core.requests import Options
+from segue.core.tools import Tool
 
 _SMALL_WINDOW = 16_384
 
@@ -18,10 +20,10 @@ _SMALL_WINDOW = 16_384
 class Conversation:
     """One saved chat, new or stored. `options` are those of the command line."""
 
-    def __init__(self, client: Client, id: str | None, options: Options, reasoning: bool) -> None:
+    def __init__(self, client: Client, id: str | None, options: Options, reasoning: bool, tools: list[Tool]) -> None:
         self.client, self.shows_reasoning, self.over = client, reasoning, False
         self.attached: list[Part] = []
-        self._options = options.copy()
+        self._options, self._tools, self._approvals = options.copy(), tools, Approvals()
         self._told: set[str] = set()
         asked, system = self._options.pop("model", None), self._options.pop("system", None)
         stored = bridge.run(client.shelf.read(id)) if id else None
@@ -39,12 +41,15 @@ class Conversation:
 
     def _open(self, id: str | None) -> Session:
         """The one place where the chat's session is opened."""
-        return self.client.session(id, model=self.model, system=self.system)
+        return self.client.session(
+            id, model=self.model, system=self.system, tools=self._tools, approve=self._approvals.hook
+        )
 
     def send(self, text: str) -> None:
         """Take one turn, and say what it cost."""
+        self._approvals.reset()
         stream = self.session.stream([*self.attached, text], **calls.with_ceiling(self.model, self._options))
-        reply = watch(stream, reasoning=self.shows_reasoning)
+        reply = watch(stream, reasoning=self.shows_reasoning, on_call=self._approvals.ask if self._tools else None)
         self.attached = []
         self._tell(reply.changes)
         usage, about = reply.usage, "~" * reply.usage.estimated

@@ -13,6 +13,7 @@ from segue.cli import terminal
 from segue.client import Client
 from segue.config import load
 from segue.core.secret import Secret
+from segue.memory.memories import default_database
 
 
 class _Warnings(logging.Handler):
@@ -32,7 +33,7 @@ def open_client(args: argparse.Namespace) -> Iterator[Client]:
     log.addHandler(handler)
     try:
         config = load(args.config)
-        with Client(replace(config, store=config.store or Secret(f"sqlite:///{data_folder() / 'segue.db'}"))) as client:
+        with Client(replace(config, store=config.store or Secret(default_database()))) as client:
             yield client
     finally:
         log.removeHandler(handler)

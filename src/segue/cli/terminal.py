@@ -72,3 +72,8 @@ def dollars(cost: float | None) -> str:
 def counted(number: int, noun: str) -> str:
     """As in `1 message` and `2 messages`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def seconds(value: float | None) -> str:
+    """A duration."""
+    return "-" if value is None else f"{value * 1000:.0f}ms" if value < 1 else f"{value:.1f}s"

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from segue.cli import terminal
@@ -21,17 +22,20 @@ _UNFINISHED = {
 }
 
 
-def watch(stream: Stream, *, reasoning: bool = False, answer: bool = True) -> Reply:
+def watch(
+    stream: Stream, *, reasoning: bool = False, answer: bool = True, on_call: Callable[[ToolCall], None] | None = None
+) -> Reply:
     """Read a stream to its end. A terminal shows the answer as it comes; a pipe gets it only once it is whole."""
     drawn, screen, log = answer and sys.stdout.isatty(), None, logging.getLogger("segue")
     with contextlib.ExitStack() as stack:
         log.addFilter(_not_a_wait)
         stack.callback(log.removeFilter, _not_a_wait)
+        live = stack.enter_context(contextlib.ExitStack())
         if drawn:
             from segue.cli.screen import Screen
 
             screen = Screen(sys.stdout)
-            stack.enter_context(screen.live())
+            live.enter_context(screen.live())
         for event in stack.enter_context(stream):
             if screen:
                 _draw(event, screen, reasoning)
@@ -39,6 +43,11 @@ def watch(stream: Stream, *, reasoning: bool = False, answer: bool = True) -> Re
                 terminal.notice(f"Waiting {event.seconds:.1f} s ({event.reason}).")
             else:
                 _mention(event)
+            if on_call and isinstance(event, ToolCall):
+                live.close()  # It would draw over the question, and hide what is typed.
+                on_call(event)
+                if screen:
+                    live.enter_context(screen.live())
         reply = stream.reply
     if answer and not drawn:
         print(reply.text, end="" if reply.text.endswith("\n") else "\n", flush=True)

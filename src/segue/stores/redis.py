@@ -23,14 +23,14 @@ class RedisConnection:
 
     def __init__(self, url: str) -> None:
         self._url = Secret(url)
-        self._driver = require("redis.asyncio", "redis")
         self._clients: PerLoop[Any] = PerLoop(self._connect, lambda client: client.aclose())
 
     def _connect(self) -> Any:
         # A pool made this way never sends a command twice, which would report a stored append as refused. The driver's
         # timeout is off: it is built on `asyncio.wait_for`, which on Python 3.11 can swallow a cancellation.
         options = {"max_connections": 32, "timeout": None, "socket_connect_timeout": 10, "socket_timeout": None}
-        return self._driver.Redis.from_pool(self._driver.BlockingConnectionPool.from_url(self._url, **options))
+        driver = require("redis.asyncio", "redis")
+        return driver.Redis.from_pool(driver.BlockingConnectionPool.from_url(self._url, **options))
 
     async def command(self, *arguments: object, seconds: float = 60) -> Any:
         """Run one command."""
@@ -40,7 +40,9 @@ class RedisConnection:
                 return await (await self._clients.get()).execute_command(*arguments)
 
         # A malformed URL is a ValueError, and an unknown option in it a TypeError.
-        return await guarded(call(), (self._driver.RedisError, OSError, ValueError, TypeError), "Redis", self._url)
+        return await guarded(
+            call(), (require("redis", "redis").RedisError, OSError, ValueError, TypeError), "Redis", self._url
+        )
 
     async def close(self) -> None:
         await self._clients.close()
