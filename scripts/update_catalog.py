@@ -30,6 +30,7 @@ class Source(NamedTuple):
     """What each source calls a provider, and which of its models to take."""
 
     litellm: str = ""
+    """A pattern, as LiteLLM splits some providers by the kind of model."""
     pi: str = ""
     genai: str = ""
     only: str = ""
@@ -63,6 +64,13 @@ SOURCES = {
     "fireworks": Source("", "fireworks", "fireworks", ".*/models/|.*-latest"),
     "openrouter": Source("", "openrouter", "openrouter", "(?!~)[^:]*(:free)?$"),
     "huggingface": Source("", "huggingface"),
+    "bedrock": Source("", "amazon-bedrock", "aws"),
+    "vertex": Source(
+        "vertex_ai(-(language-|embedding-|anthropic_)models)?",
+        "google-vertex",
+        "google",
+        r"gemini-(?!.*(exp|omni|robotics|live|tts|audio|transcribe|cyber|computer|2\.0))|claude-(?!3|.*@default)",
+    ),
 }
 
 KINDS = {"chat": "chat", "responses": "chat", "embedding": "embed", "image_generation": "image"}
@@ -185,9 +193,9 @@ def provider_models(
 ) -> Json:
     """A provider's current models. `pi` is its file of pi-ai's, and `find` looks an id up in genai-prices."""
     rows = {
-        name.removeprefix(f"{source.litellm}/"): row
+        re.sub(f"^{source.litellm}/", "", name): row
         for name, row in litellm.items()
-        if row.get("litellm_provider") == source.litellm and row.get("mode") in KINDS
+        if row.get("mode") in KINDS and re.fullmatch(source.litellm, row.get("litellm_provider", "?"))
     }
     served = {row["id"]: row for api in pi.values() for row in api.values() if row["type"] == "chat"}
     models = {}

@@ -39,8 +39,8 @@ class Price(Rates, frozen=True, kw_only=True):
     image: float | None = None
     """US dollars for each generated image, where images are not billed by the token."""
 
-    def cost(self, usage: Usage, at: float) -> float:
-        """What `usage` costs at the time `at`, in seconds since the epoch."""
+    def cost(self, usage: Usage, at: float, hour_writes: int = 0) -> float:
+        """What `usage` costs at the time `at`. A cache write that lasts an hour costs twice as much as fresh input."""
         rates: Rates = self
         for span in self.off_peak:
             now = f"{int(at // 3600 % 24):02}:{int(at // 60 % 60):02}"
@@ -52,10 +52,16 @@ class Price(Rates, frozen=True, kw_only=True):
         millionths = (
             fresh * rates.input
             + usage.cache_read * (rates.input if rates.cache_read is None else rates.cache_read)
-            + usage.cache_write * (rates.input if rates.cache_write is None else rates.cache_write)
+            + hour_writes * 2 * rates.input
+            + (usage.cache_write - hour_writes) * (rates.input if rates.cache_write is None else rates.cache_write)
             + usage.output * rates.output
         )
         return round(millionths / 1e6, 12)
+
+    def most(self, input: int, output: int) -> float:
+        """The most that so many tokens can cost, at any hour and however they are cached."""
+        rates = max((t for t in self.tiers if input > t.above), key=lambda t: t.above, default=self)
+        return (input * max(rates.input, rates.cache_write or 0) + output * rates.output) / 1e6
 
 
 class Facts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -179,6 +185,10 @@ class Entry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     like: str | None = None
     """The provider to inherit every other field from, its models too."""
     api: str = "openai-chat"
+    apis: dict[str, str] = {}
+    """Another format for the models whose names match a regular expression."""
+    only_api: str | None = None
+    """Why `api` may not be changed."""
     base_url: str = ""
     """As the format's official SDK takes it. It may name a `${VARIABLE}`."""
     key_env: tuple[str, ...] = ()
@@ -186,6 +196,8 @@ class Entry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     key_optional: bool = False
     key_header: str | None = None
     """The header for the key, where that is not the format's usual one."""
+    finds_credentials: bool = False
+    """Without a key, it looks for credentials where its cloud's own tools do."""
     implicit: bool = True
     """A key in the environment is enough for the command to choose this provider."""
     overseas: bool = True
@@ -196,6 +208,10 @@ class Entry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     image_model: str | None = None
     any_model: bool = False
     """It serves models of the user's own choosing, so an unlisted name earns no warning."""
+    discover: bool | None = None
+    """Ask the server for its models' windows. Left out: only in a format that cannot do without, as Ollama's."""
+    models_path: str | None = None
+    """Where the server has a fuller list of models than its format's, from the base URL without `/v1`."""
     embedded: bool = False
     """Segue starts the server itself, and a model's name is a hub repository or a file."""
     keep_alive: bool = True

@@ -1,6 +1,7 @@
 """The data files: hand-written `providers/` and `formats/`, and generated `models/`."""
 
 import functools
+import re
 import tomllib
 from pathlib import Path
 
@@ -28,6 +29,18 @@ def dialect(api: str) -> Json:
     """The `defaults` and `families` that hold for every provider that speaks a format."""
     path = _HOME / "formats" / f"{api}.toml"
     return tomllib.loads(path.read_text("utf-8")) if path.exists() else {}
+
+
+def dialect_of(api: str, model: str) -> tuple[Json, list[Json]]:
+    """A format's defaults for a model, and the facts of each of its families there.
+
+    A format may `borrow` another's for the models whose ids have a `prefix`, which are then known by the rest.
+    """
+    own, defaults, families = dialect(api), Json(), list[Json]()
+    if (borrow := own.get("borrow")) and (prefix := re.match(borrow["prefix"], model)):
+        defaults, families = dialect_of(borrow["api"], model[prefix.end() :])
+    families += [family["facts"] for family in own.get("families", ()) if re.match(family["match"], model)]
+    return own.get("defaults", {}) | defaults, families
 
 
 @functools.cache

@@ -9,6 +9,7 @@ import msgspec
 from segue.catalog import files
 from segue.catalog.facts import Facts
 from segue.config.checking import check
+from segue.config.cloud import Cloud
 from segue.config.settings import Config, Provider
 from segue.core.errors import ConfigError
 from segue.core.json import Json, merge
@@ -50,19 +51,22 @@ class Providers:
         provider, listed = self._entry(name)
         return list(listed | provider.models)
 
+    def api(self, name: str, model: str) -> str:
+        """The format in which a provider serves a model."""
+        provider = self.get(name)
+        return next((api for pattern, api in provider.apis.items() if re.match(pattern, model)), provider.api)
+
     def facts(self, name: str, model: str, found: Json | None = None) -> Facts:
         """What is known of a model, listed or not. `found` is what its server says; the user's word beats all."""
         provider, listed = self._entry(name)
-        dialect = files.dialect(provider.api)
-        facts = dialect.get("defaults", {}) | provider.defaults
+        defaults, families = files.dialect_of(self.api(name, model), model)
+        facts = defaults | provider.defaults
         if model in listed:
             facts |= msgspec.json.decode(listed[model])
-        families = [(family["match"], family["facts"]) for family in dialect.get("families", ())]
-        for pattern, family in families + [(family.match, family.facts) for family in provider.families]:
-            if re.match(pattern, model):
-                facts |= family
+        for family in families + [family.facts for family in provider.families if re.match(family.match, model)]:
+            facts |= family
         own = self._config.providers.get(name, {}).get("defaults", {}) | provider.models.get(model, {})
-        if "window" in own:
+        if "window" in own or "window" in (found or ()):
             facts.pop("max_input", None)
         facts |= (found or {}) | own
         try:
@@ -81,7 +85,7 @@ class Providers:
         """A provider that the user has set up: one with a key in the config, else one with a key in the environment."""
         for name in dict.fromkeys((*self._config.providers, *_PREFERRED, *files.provider_names())):
             provider = self.get(name)
-            configured = provider.api_key and "${" not in provider.api_key
+            configured = (provider.api_key and "${" not in provider.api_key) or provider.cloud != Cloud()
             in_environment = any(map(os.environ.get, provider.key_env))
             chosen = provider.implicit or name in self._config.providers
             if provider.default_model and (configured or (in_environment and chosen)):
@@ -107,6 +111,8 @@ class Providers:
         else:
             at = f"providers.{heirs[-1]}.like: " if heirs else ""
             raise ConfigError(f"{at}Unknown provider {name}.{suggest(name, self.names())}")
+        if fields.get("only_api") and own.get("api", fields["api"]) != fields["api"]:
+            raise ConfigError(f"providers.{name}.api must stay {fields['api']}, as {fields['only_api']}.")
         return _inherit(fields, own), listed
 
 

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 
 from segue.core import bridge
 from segue.core.errors import AuthError, ConfigError, NetworkError, ProviderError, ServerError, StreamError
+from segue.core.secret import redact
 from segue.routing.attempts import Shop, Try
 from segue.routing.exchange import exchange, whole
 from segue.routing.routes import Routes
@@ -16,7 +17,12 @@ from segue.transport.http import Pools
 
 async def fetch(pools: Pools, target: Target, url: str, body: bytes | None = None) -> bytes:
     """Ask a target something that is not a model call, once and briefly."""
-    return await exchange(pools, Try(target, None, [], seconds=target.timeouts.connect), url, body, whole)
+    try:
+        return await exchange(pools, Try(target, None, [], seconds=target.timeouts.connect), url, body, whole)
+    except ProviderError as error:
+        error.message = redact(error.message, target.secrets)[:2000]
+        error.args = (error.message,)
+        raise
 
 
 class Checks:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from segue.catalog.facts import Facts
 from segue.config.validation import as_route, instances
 from segue.core import tokens
-from segue.core.errors import BadRequestError, ConfigError, Error, InputError, ProviderError, ServerError
+from segue.core.errors import BadRequestError, BudgetError, ConfigError, Error, InputError, ProviderError, ServerError
 from segue.core.events import Sink
 from segue.core.json import dumps, merge
 from segue.core.messages import Message
@@ -59,11 +59,13 @@ async def embed(
     options = options | {"purpose": options.get("purpose") or "embed"}
     request = Request([Message.of("user", *texts[:1])], (), options, None, session)
     plan = _of_one_model(router, await router.plan(request))
+    model = plan.first.name
     vectors: list[list[float]] = []
     attempts: list[Attempt] = []
     for some in _batches(texts, plan.first.model.facts):
+        job = EmbedJob(router.pools, request, model, Batch(some, dimensions, query))
         try:
-            made, _, records = await router.run(plan, EmbedJob(router.pools, request, Batch(some, dimensions, query)))
+            made, _, records = await router.run(plan, job)
         except Error as error:
             error.attempts = (*attempts, *error.attempts)
             raise
@@ -71,7 +73,7 @@ async def embed(
         attempts += records
     return Embeddings(
         vectors=vectors,
-        model=plan.first.name,
+        model=model,
         usage=sum((attempt.usage for attempt in attempts), Usage()),
         cost=total_cost(attempts),
         changes=tuple(change for attempt in attempts for change in attempt.changes),
@@ -114,13 +116,13 @@ def _batches(texts: list[str], facts: Facts) -> Iterator[list[str]]:
 class EmbedJob:
     """One batch of texts."""
 
-    def __init__(self, pools: Pools, request: Request, batch: Batch) -> None:
-        self._pools, self._batch = pools, batch
+    def __init__(self, pools: Pools, request: Request, model: str, batch: Batch) -> None:
+        self._pools, self._model, self._batch = pools, model, batch
         self.request = request
         self.sink: Sink | None = None
 
     def lacks(self, target: Target) -> str:
-        return ""
+        return "" if target.name == self._model else "model"
 
     def tokens(self, target: Target) -> tuple[int, int]:
         return sum(map(tokens.of_text, self._batch.texts)), 0
@@ -132,6 +134,8 @@ class EmbedJob:
 
     async def run(self, attempt: Try) -> list[list[float]]:
         target, record, batch = attempt.target, attempt.record, self._batch
+        if self.lacks(target):  # A budget's `then` has led here.
+            raise BudgetError(f"The budget for {self._model} is used up, and no other model's vectors match its own.")
         if target.provider.embedded:
             from segue.local import embedder
 

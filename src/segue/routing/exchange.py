@@ -22,7 +22,7 @@ MAX_STREAM = 256 << 20
 """Bytes in one stream. The longest answers, framed token by token, take some 50 MB."""
 _AFTER_END = 5.0
 """Seconds to wait, once a stream is complete, for its usage and its proper end."""
-_MALFORMED = (msgspec.DecodeError, RecursionError, AttributeError, LookupError, TypeError, ValueError)
+MALFORMED = (msgspec.DecodeError, RecursionError, AttributeError, LookupError, TypeError, ValueError)
 
 
 async def exchange(
@@ -42,7 +42,8 @@ async def exchange(
     error: ProviderError
     try:
         async with watchdog:
-            response = await pools.send(link, target.url(url), target.headers, body)
+            headers = await target.signed(url, body) if target.signs_in else target.headers
+            response = await pools.send(link, target.url(url), attempt.headers | headers, body)
             try:
                 if response.status >= 300 and response.status != also:
                     raise classify(response.status, await whole(response), target.provider.errors, response.headers)
@@ -58,7 +59,7 @@ async def exchange(
         error.unreachable = False
     except Error:
         raise
-    except _MALFORMED as problem:
+    except MALFORMED as problem:
         error = ServerError(f"The response is not valid {target.format.name}: {type(problem).__name__}: {problem}")
     raise error
 

@@ -1,5 +1,6 @@
 """Making pictures as a job for the attempt loop."""
 
+import math
 import re
 
 import msgspec
@@ -84,7 +85,8 @@ class ImageJob:
         return min(self._order.n, target.format.painter.most if target.format.painter else 1)
 
     def tokens(self, target: Target) -> tuple[int, int]:
-        return tokens.of_text(self._order.prompt), self._share(target) * _PICTURE
+        megapixels = math.prod(self._order.size or ()) / 2**20
+        return tokens.of_text(self._order.prompt), round(self._share(target) * _PICTURE * max(megapixels, 1))
 
     def quote(self, target: Target) -> float | None:
         """What the request is expected to cost."""

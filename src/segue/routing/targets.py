@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import logging
 import os
+import re
 from typing import TYPE_CHECKING
 from urllib.parse import urlencode, urlsplit
 
@@ -21,12 +22,16 @@ from segue.core.secret import Secret
 from segue.routing.limits import Gate
 from segue.transport.http import Link
 from segue.transport.proxies import choose_proxy
+from segue.transport.signin import sign_in_for
 from segue.wire import get_format
 
 if TYPE_CHECKING:
     from segue.local import Server
+    from segue.routing.discovery import Lookout
 
 log = logging.getLogger("segue")
+
+_TOKEN = re.compile("authorization|token")
 
 
 class Target:
@@ -36,10 +41,8 @@ class Target:
         name, id = providers.split(instance.model)
         self.instance, self._config, self._providers = instance, config, providers
         self.provider = provider = providers.get(name)
-        self.format = get_format(provider.api)
-        self.model = Model(
-            name, id, provider.api, providers.facts(name, id), instance.account or provider.account or ""
-        )
+        self.format = get_format(api := providers.api(name, id))
+        self.model = Model(name, id, api, providers.facts(name, id), instance.account or provider.account or "")
         self.name = self.model.name
         self.timeouts = Timeouts(**asdict(config.timeouts) | provider.timeouts | instance.timeouts)
         self.gate: Gate | None = None
@@ -54,6 +57,15 @@ class Target:
         self._query = urlencode(provider.query)
         self._connected = False
         self._server: Server | None = None
+        self._sign_in = sign_in_for(self.format.cloud, name, provider, config)
+        self.signs_in = False
+        """It has no key, so each request is `signed`."""
+        self._tokens: list[str] = []
+        self._lookout: Lookout | None = None
+        if self.format.describe is not None if provider.discover is None else provider.discover:
+            from segue.routing import discovery
+
+            self._lookout = discovery.Lookout(self)
         self._identify(self.model.account or "no-key")
         self._check_listed()
         if not provider.embedded:
@@ -86,15 +98,19 @@ class Target:
         provider, name = self.provider, self.model.provider
         key = self._key()
         address = resolved(self.instance.base_url or provider.base_url, f"providers.{name}.base_url")
-        self._address(address.strip().rstrip("/"), key)
+        address = address.strip().rstrip("/")
+        self._address(self._sign_in.address(address) if self._sign_in else address, key)
 
     def _key(self) -> str:
         provider, name = self.provider, self.model.provider
         if given := self.instance.api_key or provider.api_key:
             key = resolved(given, f"The api_key of {self.name}")
+        elif self._sign_in and self._sign_in.explicit:
+            key = ""
         else:
             key = next(filter(None, map(os.environ.get, provider.key_env)), "")
-        if not key and provider.key_env and not provider.key_optional:
+        self.signs_in = bool(not key and self._sign_in and (self._sign_in.explicit or provider.finds_credentials))
+        if not (key or self.signs_in) and provider.key_env and not provider.key_optional:
             raise ConfigError(f"No key for {name}. Set {provider.key_env[0]}, or providers.{name}.api_key.")
         if not (key.isascii() and key.strip().isprintable()):
             raise ConfigError(f"The key for {name} holds a line break or a character outside ASCII. Copy it again.")
@@ -126,8 +142,9 @@ class Target:
             proxy, source if proxy else "", ca and resolved(ca, "ca"), self.timeouts.connect, provider.keep_alive
         )
         self.base_url, self.headers, self.secrets = base_url, headers, [Secret(key), *map(Secret, own.values())]
+        who = self._sign_in.identity if self._sign_in and self.signs_in else key
         fingerprint = (
-            hashlib.sha256(f"{key} {provider.organization or ''}".encode()).hexdigest()[:8] if key else "no-key"
+            hashlib.sha256(f"{who} {provider.organization or ''}".encode()).hexdigest()[:8] if who else "no-key"
         )
         account = self.instance.account or provider.account or ("" if provider.embedded else fingerprint)
         if account != self.model.account:
@@ -136,7 +153,9 @@ class Target:
         self._connected = True
 
     async def prepare(self) -> None:
-        """Do the I/O that tells the model's facts: for the embedded model, start it."""
+        """Do the I/O that tells the model's facts: start the embedded model, or ask a server."""
+        if self._lookout and self._connected:
+            await self._lookout.refresh()
         if self.provider.embedded and self.model.facts.kind == "chat" and not (self._server and self._server.alive):
             from segue import local
 
@@ -147,9 +166,20 @@ class Target:
 
     async def ready(self) -> None:
         """Make the target fit to be called, or raise a `ConfigError` that says why it is not."""
-        await self.prepare()
-        if not self._connected:
+        if not (self._connected or self.provider.embedded):
+            if self._sign_in and self.signs_in:
+                await self._sign_in.load()
             self.connect()
+        await self.prepare()
+
+    async def signed(self, url: str, body: bytes | None) -> dict[str, str]:
+        """The headers for one request of a target that signs in."""
+        assert self._sign_in
+        added = await self._sign_in.headers(self.url(url), self.headers, body)
+        tokens = [Secret(value.removeprefix("Bearer ")) for name, value in added.items() if _TOKEN.search(name)]
+        self.secrets = [secret for secret in self.secrets if secret not in self._tokens] + [*tokens]
+        self._tokens = [*tokens]
+        return self.headers | {name: Secret(value) for name, value in added.items()}
 
     def learn(self, found: Json) -> None:
         """Take in facts that the server has told. The user's own stay in force."""

@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Callable
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -46,15 +46,21 @@ class Format(Struct, frozen=True, kw_only=True):
     """From the base URL, the model's id and whether to stream."""
     encode: Callable[[View, Model, bool], Json]
     """The request body, from the view, the model and whether to stream."""
+    finish: Callable[[Json], Json] = lambda body: body
+    """A last change to the body, once the raw fields are in it."""
     decoder: Callable[[Draft], Decoder]
     framer: Callable[[], Framer] = EventStream
     auth: Callable[[str], dict[str, str]] = bearer
     """The headers that carry a key."""
+    cloud: Literal["aws", "google"] | None = None
+    """Whose sign-in it takes, and whose regions its addresses name."""
     headers: dict[str, str] = {}
     leaks_calls: bool = False
     """It serves open models, whose own call syntax reaches the text where a server fails to parse it."""
     models_url: Callable[[str], str] | None = None
     """Where models are listed, from the base URL. Health checks ask there."""
+    describe: Callable[[str, str], tuple[str, Json, Callable[[bytes], Json]]] | None = None
+    """From the base URL and a model's id: the URL and body that ask about it, and what reads facts from the answer."""
     count: Callable[[str, str, Json], tuple[str, Json, str]] | None = None
     """From the base URL, the model's id and a request body: the URL and body that count its tokens, and the field
     of the answer that holds the count."""
@@ -65,14 +71,23 @@ class Format(Struct, frozen=True, kw_only=True):
         """The request body with the view's raw fields laid over it. A provider's own tools join the caller's."""
         body = self.encode(view, model, stream)
         if not view.fields:
-            return body
+            return self.finish(body)
         joined = {
             key: [*body[key], *view.fields[key]] for key in ("tools", "include") if key in body and key in view.fields
         }
-        return merge(body, view.fields | joined)
+        return self.finish(merge(body, view.fields | joined))
 
 
-_BUILT_IN = ("openai-chat", "openai-responses", "anthropic-messages", "gemini")
+_BUILT_IN = (
+    "openai-chat",
+    "openai-responses",
+    "anthropic-messages",
+    "gemini",
+    "vertex-gemini",
+    "vertex-anthropic",
+    "bedrock-converse",
+    "ollama",
+)
 _formats: dict[str, Format] = {}
 
 

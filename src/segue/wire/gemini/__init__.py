@@ -32,6 +32,12 @@ def _embed(base: str, model: str, batch: Batch) -> tuple[str, Json]:
     return model_url(base, model, "batchEmbedContents"), {"requests": requests}
 
 
+PAINTER = Painter(
+    request=lambda base, model, order: (model_url(base, model, "generateContent"), picture_request(order)),
+    read=read_pictures,
+    most=1,
+    exact=False,
+)
 FORMAT = Format(
     name="gemini",
     url=lambda base, model, stream: model_url(
@@ -43,10 +49,5 @@ FORMAT = Format(
     models_url=_models,
     count=_count,
     embedder=Embedder(_embed, read_vectors),
-    painter=Painter(
-        request=lambda base, model, order: (model_url(base, model, "generateContent"), picture_request(order)),
-        read=read_pictures,
-        most=1,
-        exact=False,
-    ),
+    painter=PAINTER,
 )

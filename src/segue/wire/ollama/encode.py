@@ -1,0 +1,50 @@
+"""A view as a request to /api/chat."""
+
+from msgspec import Raw
+
+from segue.catalog.facts import Model
+from segue.core.json import Json, dumps
+from segue.core.messages import Image, Message, Reasoning, Text, ToolCall
+from segue.core.views import View
+from segue.wire.encoding import flagged, renamed, result_of
+
+_NAMES = {"temperature": "temperature", "top_p": "top_p", "max_tokens": "num_predict", "stop": "stop"}
+
+
+def encode(view: View, model: Model, stream: bool) -> Json:
+    messages: list[Raw] = []
+    calls: list[ToolCall] = []
+    for message in view.messages:
+        if message.role == "tool":
+            messages.append(message.derive(_result, calls.pop(0)))
+        else:
+            messages.append(message.derive(_message, None))
+            calls = list(message.tool_calls)
+    options = renamed(view.options, _NAMES) | ({"num_ctx": model.facts.window} if model.facts.window else {})
+    # `truncate` would drop old messages to make room, and `shift` the start of the prompt while it generates.
+    body: Json = {"model": model.id, "messages": messages, "stream": stream, "truncate": False, "shift": False}
+    body["options"] = options
+    if view.tools and view.options.get("tool_choice") != "none":  # There is no field for a choice.
+        functions = [{"name": t.name, "description": t.description, "parameters": t.parameters} for t in view.tools]
+        body["tools"] = [{"type": "function", "function": function} for function in functions]
+    if view.schema:
+        body["format"] = view.schema
+    return body
+
+
+def _message(message: Message, _: None) -> Raw:
+    texts = [part.text for part in message.parts if type(part) is Text]
+    wire: Json = {
+        "thinking": "".join([part.text for part in message.parts if type(part) is Reasoning]),
+        "images": [part.data for part in message.parts if type(part) is Image],
+        "tool_calls": [
+            {"id": c.id, "function": {"name": c.name, "arguments": c.arguments}} for c in message.tool_calls
+        ],
+    }
+    content = ("" if message.role == "assistant" else "\n\n").join(texts)
+    return Raw(dumps({"role": message.role, "content": content} | {key: value for key, value in wire.items() if value}))
+
+
+def _result(message: Message, call: ToolCall) -> Raw:
+    content = flagged(result_of(message))
+    return Raw(dumps({"role": "tool", "content": content, "tool_name": call.name, "tool_call_id": call.id}))
