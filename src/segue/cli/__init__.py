@@ -14,6 +14,7 @@ from segue.core.secret import redact
 COMMANDS = {
     "ask": "Ask one question and print the answer.",
     "chat": "Hold a conversation that can move between models.",
+    "image": "Draw pictures and save them.",
     "models": "List and search the catalogue.",
     "sessions": "List, show, export, import and delete saved chats.",
     "batch": "Answer each line of a JSON Lines file.",

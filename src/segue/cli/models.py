@@ -1,6 +1,7 @@
 """`segue models`: the catalogue, with the user's config laid over it."""
 
 import argparse
+import asyncio
 import os
 import shutil
 import sys
@@ -10,8 +11,10 @@ from segue.cli import terminal
 from segue.cli.opening import open_client
 from segue.client import Client
 from segue.config.settings import Provider
-from segue.core.errors import InputError
+from segue.core import bridge
+from segue.core.errors import Error, InputError
 from segue.core.json import Json, dumps
+from segue.routing.discovery import live_models
 
 _FEATURES = {"T": "tools", "R": "reasoning", "V": "vision", "P": "pdf", "A": "audio", "S": "structured"}
 
@@ -21,6 +24,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("query", nargs="*", metavar="QUERY", help="words of a name, a feature or a purpose")
     parser.add_argument("-p", "--provider", metavar="NAME", help="only this provider's models")
     parser.add_argument("--providers", action="store_true", help="list the providers and their keys instead")
+    parser.add_argument("--live", action="store_true", help="also ask the providers that are set up what they serve")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
@@ -33,6 +37,10 @@ def run(args: argparse.Namespace) -> None:
             rows = [_provider(client, name) for name in names]
         else:
             rows = [_model(name, facts) for name, facts in client.models(args.provider).items()]
+            if args.live:
+                live = bridge.run(_live(client, args.provider))
+                rows = [row | {"live": False} for row in rows if row["name"] not in live]
+                rows += [_model(name, facts) | {"live": True} for name, facts in live.items()]
     rows = [row for row in rows if all(word in _searched(row) for word in words)]
     if args.json:
         print(dumps(rows).decode())
@@ -44,13 +52,38 @@ def run(args: argparse.Namespace) -> None:
         _print_models(rows)
 
 
+async def _live(client: Client, only: str | None) -> dict[str, Facts]:
+    """What is served now: by one provider, or by all that are set up."""
+    router, models = client.router, dict[str, Facts]()
+
+    async def ask(name: str) -> None:
+        provider = router.providers.get(name)
+        chosen = only or name in client.config.providers or (provider.implicit and key_variable(provider))
+        if provider.embedded or not chosen:
+            return
+        try:
+            for id, found in (await live_models(router, name)).items():
+                models[f"{name}/{id}"] = router.providers.facts(name, id, found)
+        except Error as problem:
+            if only:
+                raise
+            terminal.warning(f"{name}: {problem}")
+
+    await asyncio.gather(*map(ask, [only] if only else router.providers.names()))
+    return dict(sorted(models.items()))
+
+
 def key_variable(provider: Provider) -> str | None:
     """The variable in the environment that holds a provider's key."""
     return next((name for name in provider.key_env if os.environ.get(name)), None)
 
 
 def _searched(row: Json) -> str:
-    return " ".join([row["name"], row.get("title", ""), *row.get("features", ()), *row.get("purposes", ())]).lower()
+    return " ".join([row["name"], row.get("title", ""), *row.get("features", ()), *_remarks(row)]).lower()
+
+
+def _remarks(row: Json) -> list[str]:
+    return [*row.get("purposes", ()), *(["(live)"] if row.get("live") else [])]
 
 
 def _model(name: str, facts: Facts) -> Json:
@@ -98,7 +131,7 @@ def _print_models(rows: list[Json]) -> None:
         prices = [f"{rate:.3g}" for rate in (row["price"].input, row["price"].output)] if row["price"] else ["?", "?"]
         letters = "".join(letter if name in row["features"] else "-" for letter, name in _FEATURES.items())
         figures = _figures(_tokens(row["window"]), _tokens(row["max_output"]), *prices, letters)
-        table.append((terminal.plain(row["name"]), figures, terminal.plain(" ".join(row["purposes"]))))
+        table.append((terminal.plain(row["name"]), figures, terminal.plain(" ".join(_remarks(row)))))
     width, fold = max(len(name) for name, _, _ in table), sys.stdout.isatty()
     if fold:  # A pipe gets one line for each model, for grep.
         width = min(width, max(shutil.get_terminal_size().columns - 50, 10))
