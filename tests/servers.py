@@ -162,3 +162,27 @@ def embedded():
         if isinstance(error, local.Unavailable) or "`local` extra" in str(error):
             unavailable(str(error))
         raise
+
+
+@pytest.fixture(scope="session")
+def ollama_url():
+    """An Ollama that serves the smallest embedded model as `tiny`."""
+    from segue import local
+    from segue.local.hub import locate
+
+    ollama, address = program("ollama"), f"127.0.0.1:{free_port()}"
+    try:
+        weights = locate(local.FALLBACK)
+    except local.Unavailable as error:
+        unavailable(str(error))
+    with tempfile.TemporaryDirectory(prefix="segue-ollama-") as folder:
+        settings = {"OLLAMA_HOST": address, "OLLAMA_NO_CLOUD": "1", "OMP_WAIT_POLICY": "passive"}
+        env = settings | {"HOME": folder, "PATH": os.defpath}
+        # By default it takes a thread for each core of the host, however few the tests may use.
+        Path(folder, "Modelfile").write_text(f'FROM "{weights}"\nPARAMETER num_thread 1\n')
+        with launch([ollama, "serve"], "Listening on", Path(folder, "log"), env=env) as process:
+            try:
+                subprocess.run([ollama, "create", "tiny"], cwd=folder, env=env, check=True, capture_output=True)
+                yield f"http://{address}"
+            finally:
+                process.terminate()

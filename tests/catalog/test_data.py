@@ -26,7 +26,7 @@ def listed(name):
 
 @pytest.mark.parametrize("table", (PROVIDERS | FORMATS).values(), ids=PROVIDERS | FORMATS)
 def test_a_written_file_fits_the_schema(table):
-    written = msgspec.convert(table, Entry)
+    written = msgspec.convert({key: table[key] for key in table if key != "borrow"}, Entry)
     for pattern in (rule.match for rule in (*written.families, *written.errors)):
         re.compile(pattern)
     for layer in (written.defaults, *(family.facts for family in written.families)):
@@ -35,7 +35,8 @@ def test_a_written_file_fits_the_schema(table):
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_format_holds_only_facts(name):
-    assert FORMATS[name].keys() == {"defaults", "families"}
+    assert FORMATS[name].keys() <= {"defaults", "families", "borrow"}
+    assert FORMATS[name].get("borrow", {"api": name})["api"] in FORMATS
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -57,12 +58,23 @@ def test_only_a_free_model_costs_nothing(name):
 def test_a_hosted_provider_lists_its_default_and_cheap_models(name):
     provider = entry(name)
     assert provider.base_url.startswith("https://")
-    assert provider.key_env
+    assert provider.key_env or provider.finds_credentials
     chosen = [msgspec.convert(listed(name)[model], Facts) for model in (provider.default_model, provider.cheap_model)]
     assert all(model.kind == "chat" and model.tools == "native" and model.window for model in chosen)
     default, cheap = (model.price for model in chosen)
     if default and cheap:
         assert cheap.input <= default.input
+
+
+@pytest.mark.parametrize("name", [name for name in PROVIDERS if entry(name).image_model])
+def test_a_default_image_model_is_listed_with_its_price(name):
+    model = msgspec.convert(listed(name)[entry(name).image_model], Facts)
+    assert model.kind == "image" and model.price
+
+
+@pytest.mark.parametrize("name", [name for name in PROVIDERS if entry(name).embed_model and listed(name)])
+def test_a_default_embedding_model_is_listed(name):
+    assert listed(name)[entry(name).embed_model]["kind"] == "embed"
 
 
 def test_a_key_variable_chooses_at_most_one_provider():

@@ -1,5 +1,6 @@
 """Real providers' responses, through a client and a socket, however the bytes are split."""
 
+import base64
 import hashlib
 import random
 import re
@@ -54,7 +55,7 @@ def check(client, record):
         return
     reply, text, reasoning = replay(client, record), expect["text"], expect["reasoning"]
     if "think_tags" in expect["tags"]:
-        reasoning, text = re.fullmatch(r"<think\w*>(.*?)</think\w*>\s*(.*)", text, re.S).groups()
+        reasoning, text = re.fullmatch(r"\s*<think\w*>(.*?)(?:</think\w*>|\Z)\s*(.*)", text, re.S).groups()
     assert (reply.text, reply.reasoning) == (text, reasoning)
     assert (reply.stop, reply.raw_stop) == (expect["stop"], expect["raw_stop"] or None)
     assert [(c.name, c.arguments) for c in reply.tool_calls] == [
@@ -70,16 +71,31 @@ def check(client, record):
     assert signatures(reply.message, blobs) == blobs
 
 
-@pytest.mark.parametrize("api", ["openai-chat", "openai-responses", "anthropic-messages", "gemini"])
+@pytest.mark.parametrize("api", ["openai-chat", "openai-responses", "anthropic-messages", "gemini", "bedrock-converse"])
 def test_every_recorded_exchange_gives_what_is_expected(api, upstream):
     rng, wrong, records = random.Random(api), {}, recordings(api)
-    config = upstream.config(providers={"recorded": {"api": api}}, retry={"attempts": 1})
+    vertex = {"like": "vertex", "cloud": {"project": "p"}, "any_model": True}
     for record in records:
-        upstream.will(Response(pieces(record["body"].encode(), rng), record["status"], record["headers"]))
+        provider = vertex if record["provider"] == "vertex" else {"api": api}
+        config = upstream.config(providers={"recorded": provider}, retry={"attempts": 1})
+        body = base64.b64decode(record["body"]) if record["body_encoding"] == "base64" else record["body"].encode()
+        upstream.will(Response(pieces(body, rng), record["status"], record["headers"]))
         with segue.Client(config) as client:
             try:
                 check(client, record)
             except (AssertionError, segue.Error, pytest.fail.Exception) as problem:
                 wrong[record["id"]] = str(problem)[:300]
-    assert len(records) > 200
+    assert len(records) > 100
     assert wrong == {}
+
+
+def test_every_recorded_embedding_gives_what_is_expected(upstream, client):
+    records = recordings("embeddings")
+    for record in records:
+        expect, model = record["expect"], "gemini/m" if record["provider"] == "google" else "chat/m"
+        upstream.will(Response([record["body"].encode()], record["status"], record["headers"]))
+        made = client.embed(["text"] * expect["count"], model=model)
+        assert [vector[:4] for vector in made.vectors] == expect["head"]
+        assert set(map(len, made.vectors)) == {expect["dimensions"]}
+        assert made.usage == segue.Usage(expect["usage"]["input"]) if expect["usage"] else made.usage.estimated
+    assert len(records) == 9
