@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 import segue
 from benchmarks import conversations, table
 from segue.core import tokens
-from segue.handoff.recall import readable
+from segue.handoff.quoting import readable
 from segue.testing import ScriptedModel
 
 _SETS = {

@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import os
+import signal
 import socket
 import sys
 from pathlib import Path
@@ -52,6 +53,9 @@ def _getaddrinfo(host, *args, _real=socket.getaddrinfo, **kwargs):
 
 socket.getaddrinfo = _getaddrinfo
 sys.addaudithook(_guard)
+# A shell starts a background job with Ctrl-C ignored, and the processes under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+os.environ["OMP_WAIT_POLICY"] = "passive"  # llama.cpp's spinning threads crawl beside other tests.
 
 
 @pytest.fixture(autouse=True)

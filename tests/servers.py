@@ -186,3 +186,15 @@ def ollama_url():
                 yield f"http://{address}"
             finally:
                 process.terminate()
+
+
+@pytest.fixture(scope="session")
+def embedder():
+    """Fetches the embedding model, before any test points the hub's client elsewhere."""
+    from segue import local
+    from segue.local.embedder import embed
+
+    try:
+        embed("Xenova/all-MiniLM-L6-v2", ["Hello"], False)
+    except local.Unavailable as error:
+        unavailable(str(error))

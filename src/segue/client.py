@@ -78,8 +78,7 @@ class Client:
     def __init__(
         self, config: ConfigSource = None, *, store: Store | None = None, memories: VectorStore | None = None
     ) -> None:
-        self.config = load(config)
-        self.router = Router(self.config)
+        self.router = Router(load(config))
         self.memory = Memories(self.router, memories)
         """Long-term memories: add, list, search and delete them."""
         self._extractor = Extractor(self.router, self.memory)
@@ -88,6 +87,11 @@ class Client:
         self._store = store
         self._shelf: Shelf | None = None
         self._lock = threading.Lock()
+
+    @property
+    def config(self) -> Config:
+        """The settings in force."""
+        return self.router.config
 
     def __repr__(self) -> str:
         return f"Client(routes={list(self.config.routes)})"

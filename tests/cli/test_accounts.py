@@ -10,7 +10,7 @@ from tests.telemetry.test_ledger import busy_day
 from tests.upstream import call, fail, says
 
 
-def test_usage_shows_each_purposes_share(command, upstream, connect, sqlite_url):
+def test_usage_shows_each_purposes_share(embedder, command, upstream, connect, sqlite_url):
     purposes = EMBED | {"summary": "chat/cheap", "memory": "chat/cheap"}
     config = upstream.config(
         store=sqlite_url, purposes=purposes, routes={"r": {"model": "chat/down", "fallbacks": ["chat/m"]}}
@@ -48,7 +48,7 @@ def test_logs_show_and_follow_calls(command, upstream):
     assert following.text.count("chat/first") == 2
 
 
-def test_memories_are_added_searched_and_deleted(command):
+def test_memories_are_added_searched_and_deleted(embedder, command):
     command.configure({"purposes": EMBED})
     id = command("memory", "add", "Ada keeps bees.", "-u", "ada").stdout.split()[0]
     assert command("memory", "search", "honey", "--user", "ada").stdout == f"{id}  Ada keeps bees.\n"

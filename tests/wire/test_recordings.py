@@ -56,6 +56,8 @@ def check(client, record):
     reply, text, reasoning = replay(client, record), expect["text"], expect["reasoning"]
     if "think_tags" in expect["tags"]:
         reasoning, text = re.fullmatch(r"\s*<think\w*>(.*?)(?:</think\w*>|\Z)\s*(.*)", text, re.S).groups()
+        if "</think" not in expect["text"] and expect["stop"] == "stop":
+            text = reasoning.strip()
     assert (reply.text, reply.reasoning) == (text, reasoning)
     assert (reply.stop, reply.raw_stop) == (expect["stop"], expect["raw_stop"] or None)
     assert [(c.name, c.arguments) for c in reply.tool_calls] == [

@@ -17,7 +17,7 @@ from segue.core.replies import Output, Reply
 from segue.core.requests import Options, Settings, booking, build, checked
 from segue.core.streams import AsyncStream, Stream
 from segue.core.tools import Tool
-from segue.handoff.recall import enclosed
+from segue.handoff.quoting import enclosed
 from segue.routing.router import Router
 
 MAX_DEPTH = 6

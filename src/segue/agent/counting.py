@@ -17,7 +17,7 @@ from segue.core.messages import Message
 from segue.core.views import View
 from segue.handoff import view_for
 from segue.handoff.fitting import Fitting
-from segue.handoff.recall import readable
+from segue.handoff.quoting import readable
 from segue.routing.checks import fetch
 from segue.routing.targets import Target
 from segue.transport.http import Pools

@@ -8,7 +8,7 @@ from segue.core.errors import ConfigError, Error
 from segue.core.extras import require
 from segue.core.requests import Request, booking
 from segue.handoff.fitting import Fitting
-from segue.handoff.recall import enclosed, readable
+from segue.handoff.quoting import enclosed, readable
 from segue.memory.memories import Memories
 from segue.routing.embeddings import embed
 from segue.routing.router import Router

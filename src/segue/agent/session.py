@@ -108,7 +108,8 @@ class Session:
             options["system"] = f"{options.get('system', '')}\n\nStyle: {style}".strip()
         return replace(build((), options, self.id), messages=messages)
 
-    async def _turn(self, new: list[Message], options: Options, sink: Sink | None) -> Reply:
+    async def turn(self, new: list[Message], options: Options, sink: Sink | None) -> Reply:
+        """What `send` and `stream` both do, with checked options."""
         async with self._shelf.turn(self.id):
             loaded = await self._open()
             if options.get("user", loaded.head.user) != loaded.head.user and loaded.head.user is not None:
@@ -125,19 +126,19 @@ class Session:
 
         The reply's usage, cost and attempts are those of the whole turn. Options hold for this turn only.
         """
-        return await self._turn(to_messages(messages), checked(options), None)
+        return await self.turn(to_messages(messages), checked(options), None)
 
     send = sync(asend)
 
     def astream(self, messages: Input = (), **options: Unpack[Options]) -> AsyncStream:
         """As `asend`, with the events of every step, tool calls and results among them."""
         new, given = to_messages(messages), checked(options)
-        return AsyncStream(lambda sink: self._turn(new, given, sink))
+        return AsyncStream(lambda sink: self.turn(new, given, sink))
 
     def stream(self, messages: Input = (), **options: Unpack[Options]) -> Stream:
         """As `send`, with the events of every step, tool calls and results among them."""
         new, given = to_messages(messages), checked(options)
-        return Stream(lambda sink: self._turn(new, given, sink))
+        return Stream(lambda sink: self.turn(new, given, sink))
 
     async def _aimed(self, loaded: Loaded, model: str | None) -> tuple[Request, Target]:
         """The request that the history makes for a model, and the target that it would go to first."""

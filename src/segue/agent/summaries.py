@@ -9,7 +9,7 @@ from segue.core.errors import ContextOverflowError, Error
 from segue.core.messages import Message
 from segue.handoff.fitting import Fitting
 from segue.handoff.layout import Summary
-from segue.handoff.recall import enclosed, readable
+from segue.handoff.quoting import enclosed, readable
 from segue.handoff.shrink import clip_text
 from segue.routing.router import Router, aside
 from segue.routing.targets import Target

@@ -13,7 +13,7 @@ from segue.core import bridge
 from segue.core.errors import Error, InputError, OutputError
 from segue.core.replies import Attempt, Output, Reply, total_cost
 from segue.core.requests import Options, booking, checked
-from segue.handoff.recall import enclosed
+from segue.handoff.quoting import enclosed
 from segue.routing.budgets import metered
 
 _PLAN = """\

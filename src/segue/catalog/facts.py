@@ -125,8 +125,11 @@ class Facts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     cache_marks: bool = False
     """It caches a prompt only where the request marks it."""
 
-    system: Literal["anywhere", "first", "none"] = "first"
-    """Where it accepts system messages. Others become user text."""
+    system: Literal["anywhere", "placed", "first", "none"] = "first"
+    """Where it accepts system messages. Others become user text.
+
+    `placed` is `first`, and wherever a gateway's caller has put one in the model's own format.
+    """
     prefill: bool = True
     """The conversation may end with an assistant message."""
     alternate: bool = False
@@ -214,6 +217,8 @@ class Entry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Where the server has a fuller list of models than its format's, from the base URL without `/v1`."""
     embedded: bool = False
     """Segue starts the server itself, and a model's name is a hub repository or a file."""
+    downloads: bool = False
+    """It fetches any model that a request names, so the gateway serves only those that the config lists."""
     keep_alive: bool = True
     """Connections may be used again."""
     errors: tuple[ErrorRule, ...] = ()

@@ -21,6 +21,8 @@ COMMANDS = {
     "usage": "Show where the money and the time went.",
     "logs": "Show and follow the latest calls.",
     "memory": "List, add, search and delete a user's long-term memories.",
+    "serve": "Run the gateway.",
+    "keys": "Create, list and revoke the gateway's keys.",
     "doctor": "Check the config and each provider that is set up.",
 }
 

@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _last(client: Client) -> str | None:
     # A session with an owner belongs to some application that shares the store.
-    id = next((head.id for head in client.sessions() if head.user is None), None)
+    id = next((head.id for head in client.sessions() if head.user is None and not head.id.startswith("gateway:")), None)
     if id is None:
         terminal.notice("There is no saved chat yet, so this is a new one.")
     return id

@@ -118,6 +118,8 @@ def _nothing_set_up() -> Finding:
 async def _target(client: Client, target: Target, chats: bool, seconds: float) -> Finding:
     provider, instance = target.provider, target.instance
     finding = Finding(f"{target.name} ({instance.name})" if instance.name else target.name)
+    if provider.embedded and not chats:
+        return Finding(finding.title, {"result": "runs on this machine, and is fetched on first use"})
     try:
         await target.ready()
     except ConfigError as problem:
@@ -125,6 +127,7 @@ async def _target(client: Client, target: Target, chats: bool, seconds: float) -
         return finding
     proxy, source = choose_proxy(target.base_url, target.model.provider, provider, client.config.proxy)
     key = "the config" if instance.api_key or provider.api_key else key_variable(provider)
+    key = "the cloud's sign-in" if target.signs_in else key
     finding.details = {
         "address": _address(target.base_url),
         "proxy": f"{proxy} (from {source})" if proxy else f"none ({source})",

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from segue.cli import terminal
 from segue.client import Client
-from segue.config import load
+from segue.config import Config, load
 from segue.core.secret import Secret
 from segue.memory.memories import default_database
 
@@ -26,14 +26,19 @@ def data_folder() -> Path:
     return platformdirs.user_data_path("segue")
 
 
+def command_config(path: str | None) -> Config:
+    """The user's config. Unless that names a store, it is SQLite in the user's data folder."""
+    config = load(path)
+    return replace(config, store=config.store or Secret(default_database()))
+
+
 @contextlib.contextmanager
 def open_client(args: argparse.Namespace) -> Iterator[Client]:
-    """A client with the user's config. Unless that names a store, it is SQLite in the user's data folder."""
+    """A client with the user's config, whose warnings go to the terminal."""
     log, handler = logging.getLogger("segue"), _Warnings(logging.WARNING)
     log.addHandler(handler)
     try:
-        config = load(args.config)
-        with Client(replace(config, store=config.store or Secret(default_database()))) as client:
+        with Client(command_config(args.config)) as client:
             yield client
     finally:
         log.removeHandler(handler)

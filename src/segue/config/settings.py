@@ -172,6 +172,21 @@ class McpServer(Section, frozen=True):
     """Put before each tool's name, where two servers have tools of one name."""
 
 
+class Gateway(Section, frozen=True):
+    allow: tuple[str, ...] = ()
+    """The guarded fields that callers may set, such as `service_tier`, and URL schemes, such as `gs:`."""
+    max_body: Count = 64
+    """Megabytes in one request."""
+    max_requests: Count = 10_000
+    """Requests under way in one worker."""
+    heartbeat: Positive = 10
+    """Seconds of quiet after which a stream gets a sign of life."""
+    drain: Count = 300
+    """Seconds that requests get to finish at a shutdown."""
+    keep_responses: Positive = 30
+    """Days for which `previous_response_id` can name a reply."""
+
+
 class Config(Section, frozen=True):
     providers: dict[str, Annotated[Json, Provider]] = {}
     routes: dict[str, str | Route] = {}
@@ -189,3 +204,4 @@ class Config(Section, frozen=True):
     budgets: tuple[Budget, ...] = ()
     response_cache: ResponseCache | None = None
     mcp: dict[str, McpServer] = {}
+    gateway: Gateway = Gateway()

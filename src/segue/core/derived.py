@@ -4,15 +4,25 @@ Messages and tools never change, so a long history pays once for its repair, siz
 """
 
 from collections.abc import Callable
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from msgspec import Struct
+
+from segue.core.passing import Source
 
 T = TypeVar("T")
 K = TypeVar("K")
 
 
 class Derived(Struct, frozen=True, dict=True):
+    source: ClassVar[Source | None] = None
+    """How a gateway's caller wrote it. No copy has it, and it is never stored."""
+
+    def written(self, source: Source | None) -> Self:
+        """This value, which must be a new one, with its source."""
+        self.__dict__["source"] = source
+        return self
+
     def derive(self, compute: Callable[[Self, K], T], key: K) -> T:
         """`compute(self, key)`, kept until it is asked for with another key."""
         held = self.__dict__.get(compute)  # type: ignore[call-overload]

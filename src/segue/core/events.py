@@ -45,7 +45,10 @@ Event = TextDelta | ReasoningDelta | ToolCallDelta | ToolCall | ToolResult | Res
 
 
 class Sink(Protocol):
-    """Where a call sends its events."""
+    """Where a call sends its events.
+
+    One that has a method `watch` is given the origin, the record and the draft of an attempt before its events.
+    """
 
     retractable: bool
     """Whether the consumer can take text back on a `Restart`."""

@@ -90,7 +90,7 @@ def read_part(given: Any) -> Part:
     if kind == "input_audio":
         audio = given["input_audio"]
         return Audio(
-            base64.b64decode(audio["data"]), f"audio/{'mpeg' if audio['format'] == 'mp3' else audio['format']}"
+            base64.b64decode(audio["data"] + "=="), f"audio/{'mpeg' if audio['format'] == 'mp3' else audio['format']}"
         )
     if kind == "file" and "file_data" in given["file"]:
         return from_url(given["file"]["file_data"], File, given["file"].get("filename") or "")
@@ -102,7 +102,7 @@ def from_url(url: str, kind: type[Image | File], name: str = "") -> Image | Audi
     if not url.startswith("data:"):
         return kind(b"", mimetypes.guess_type(url.partition("?")[0])[0] or "", url, name)
     header, _, data = url.partition(",")
-    return media(base64.b64decode(data), header[5:].partition(";")[0], name)
+    return media(base64.b64decode(data + "=="), header[5:].partition(";")[0], name)
 
 
 def read_call(id: str, name: str, arguments: Any, native: Json | None = None) -> ToolCall:

@@ -11,6 +11,7 @@ from segue.core.errors import InputError
 from segue.core.inputs import Input, to_messages
 from segue.core.json import Json
 from segue.core.messages import Message
+from segue.core.passing import Passed
 from segue.core.schemas import schema_of
 from segue.core.tools import Tool, ToolLike, as_tool
 
@@ -63,6 +64,8 @@ class Options(Settings, total=False):
 
     output: Any
     """A type or a JSON Schema. The validated answer is the reply's `output`."""
+    passed: Passed
+    """The gateway's: the rest of its caller's request."""
 
 
 class Request(Struct, frozen=True):

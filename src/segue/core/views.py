@@ -25,6 +25,8 @@ class View(Struct):
     changes: list[Change] = []
     fields: Json = {}
     """Raw fields to lay over the body: the reasoning level's, then the caller's `extra`."""
+    headers: dict[str, str] = {}
+    """A gateway caller's feature flags."""
     thinking: bool = False
     offered: dict[str, Tool] = {}
     """The caller's tools, by the name under which the model knows them."""

@@ -29,7 +29,9 @@ def pair_calls(view: View, model: Model) -> None:
             if at < last_turn:
                 view.note("order", "moved a tool result up to its call")
             id = out[at].id
-            out[at] = message if id == result.call_id else Message("tool", (replace(result, call_id=id),))
+            if id != result.call_id:
+                message = Message("tool", (replace(result, call_id=id),)).written(message.source)
+            out[at] = message
             unanswered -= 1
             continue
         last_turn = len(out)

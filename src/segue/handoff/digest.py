@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from segue.core import tokens
 from segue.core.messages import Message
-from segue.handoff.recall import readable
+from segue.handoff.quoting import readable
 
 Digest = dict[str, list[str]]
 

@@ -12,39 +12,25 @@ Whatever is out of view can be recalled beside the question that it bears on.
 
 from collections.abc import Iterator, Mapping
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from segue.catalog.facts import Model
 from segue.core import tokens
 from segue.core.errors import ContextOverflowError
-from segue.core.messages import Message, Text
 from segue.core.replies import Change
 from segue.core.requests import Request
 from segue.handoff import digest
 from segue.handoff.layout import Layout, Summary
 from segue.handoff.parts import size
-from segue.handoff.recall import Index, enclosed, query_for, quoted
-from segue.handoff.shrink import clip_text, clipped, masked
+from segue.handoff.quoting import enclosed
+from segue.handoff.recall import Index, query_for
+from segue.handoff.render import Fitted, render
+from segue.handoff.shrink import clip_text
 
 SMALL = 12_000
 """Below this many tokens, recall is worth more than a warm cache, and the view is made anew for each question."""
 _QUOTING = 30
 """Tokens for the tags around a note or a quotation."""
-
-
-class Fitted(Struct):
-    messages: list[Message]
-    layout: Layout
-    tokens: int
-    """Estimated, with the system prompt and the tools."""
-    changes: list[Change] = []
-    compacted: bool = False
-    """The layout is new."""
-    left_out: int = 0
-    """Messages that are not in view."""
-    recalled: int = 0
-    """Tokens of quoted passages."""
 
 
 class CannotFit(ContextOverflowError):
@@ -68,16 +54,15 @@ class Fit:
         """`most` is the real window: what must stay may pass `limit`, up to that."""
         self._request, self._history, self._model = request, request.messages, model
         self._summary, self._index, self._hints = summary, index, hints
-        self._overhead = tokens.of_request(request)
+        self._sizes = index.sizes(self._history, model)
+        self._total = self._sizes.of(range(len(self._history)))
         self._memories: dict[int, str] = {}
+        remembered = 0
         for at, text in sorted(memories.items(), reverse=True):  # The newest, in up to an eighth of the room.
-            if (
-                text
-                and at < len(self._history)
-                and sum(map(tokens.of_text, (text, *self._memories.values()))) * 8 <= limit
-            ):
+            if text and at < len(self._history) and (remembered + tokens.of_text(text)) * 8 <= limit:
                 self._memories[at] = text
-        self._overhead += sum(map(tokens.of_text, self._memories.values()))
+                remembered += tokens.of_text(text)
+        self._overhead = tokens.of_request(request) + remembered
         self._room, self._most = limit - self._overhead, most - self._overhead
         self._question = request.question()
         strategy = request.options.get("fit", True)
@@ -88,10 +73,10 @@ class Fit:
         """The view's messages. `before` is the last turn's layout; `compact` asks for a cut even if all fits."""
         fresh = Layout(made_for=made_for, scanned=before.scanned, fixed=before.fixed, digest=before.digest)
         current = before.made_for == made_for and not before.whole
-        if not (current or compact):
-            total = self._total()
-            if total <= self._room:
-                return self._render(fresh, total)
+        if current and not compact:
+            fresh = replace(fresh, floor=before.floor)
+        elif not compact and self._total <= self._room:
+            return self._render(fresh)
         if callable(self._strategy):
             chosen = list(self._strategy(self._history, self._room))
             change = Change("fit", f"the fit function kept {len(chosen)} of {len(self._history)} messages")
@@ -105,14 +90,6 @@ class Fit:
         compacted.compacted = True
         return compacted
 
-    def _total(self) -> int:
-        """The size of the history, counted only as far as the room."""
-        total = 0
-        for message in reversed(self._history):
-            if (total := total + size(message, self._model)) > self._room:
-                break
-        return total
-
     def _recall_share(self) -> int:
         if self._strategy != "recall":
             return 0
@@ -125,23 +102,20 @@ class Fit:
                 yield range(at, end)
                 end = at
 
-    def _size(self, step: range, mask: bool = False) -> int:
-        return sum(size(masked(self._history[at]) if mask else self._history[at], self._model) for at in step)
-
     def _by_masking(self, fresh: Layout) -> Layout | None:
         """A layout in which masking old results frees enough for it to last."""
-        if self._strategy == "window":
+        if self._strategy == "window" or fresh.floor:
             return None
         steps: list[range] = []
         least = 0
         for step in self._steps(len(self._history)):
-            least += self._size(step, mask=bool(steps))
+            least += self._sizes.of(step, mask=bool(steps))
             steps.append(step)
             if least + self._recall_share() > self._room * 0.8:
                 return None
         mask, spare = steps[0].start, self._room * 0.6 - least - self._recall_share()
         for step in steps[1:]:
-            if (spare := spare - self._size(step) + self._size(step, mask=True)) < 0:
+            if (spare := spare - self._sizes.of(step) + self._sizes.of(step, mask=True)) < 0:
                 break
             mask = step.start
         return self._with_recall(replace(fresh, mask=mask), self._recall_share())
@@ -158,33 +132,35 @@ class Fit:
             tail = room - note_room if self._small else room * 3 // 5
         # The newest step always stays: it is the result just asked for, or the answer that is being discussed.
         most = room * (3 if newest.start > self._question or self._strategy != "recall" else 2) // 4
-        if self._size(newest) > most:
+        if self._sizes.of(newest) > most:
             fresh = replace(fresh, clip=most // len(newest), clip_end=newest.stop)
-        used = min(self._size(newest), most)
+        used = min(self._sizes.of(newest), most)
         if compact:
-            tail = min(tail, self._total() // 4)
-        cut, mask, used = self._tail(newest.start, staying, used, tail)
-        layout = replace(fresh, cut=cut, mask=mask, request=self._question)
+            tail = min(tail, min(self._total, self._room) // 4)
+        cut, mask, used = self._tail(newest.start, staying, used, tail, fresh.floor - 1)
+        layout = replace(fresh, cut=cut, mask=mask, request=self._question, floor=cut if compact else fresh.floor)
         if self._small and self._strategy == "recall" and not compact:
             layout = self._with_recall(layout, room - note_room - used)
             # What recall has no use for goes to a longer tail, short of any message that it has quoted.
             passages = [self._index.passages[at] for at in layout.recalled.get(self._question, ())]
             spare = room * 4 // 5 - note_room - _QUOTING - sum(passage.tokens for passage in passages)
             if not layout.clip_end and spare > used:
-                stop = max((passage.message for passage in passages), default=-1)
-                cut, mask, _ = self._tail(newest.start, staying, min(self._size(newest), most), spare, stop)
+                stop = max([fresh.floor - 1, *(passage.message for passage in passages)])
+                cut, mask, _ = self._tail(newest.start, staying, min(self._sizes.of(newest), most), spare, stop)
                 layout = replace(layout, cut=min(cut, layout.cut), mask=mask)
         elif not compact:
             layout = self._with_recall(layout, min(self._recall_share(), room - note_room - used))
-        return replace(layout, note=self._note(layout, note_room))
+        return replace(
+            layout, note=self._note(layout, note_room), noted="the summary" if self._summary.text else "a digest"
+        )
 
     def _tail(self, start: int, staying: set[int], used: int, room: int, stop: int = -1) -> tuple[int, int, int]:
         """Extend the tail back from `start`, masking results in its older half: the cut, the mask, the tokens used."""
         cut, mask = start, 0
         for step in self._steps(start):
-            if not mask and self._strategy != "window" and used + self._size(step) > room // 2:
+            if not mask and self._strategy != "window" and used + self._sizes.of(step) > room // 2:
                 mask = cut
-            cost = 0 if step.start in staying else self._size(step, mask=bool(mask))
+            cost = 0 if step.start in staying else self._sizes.of(step, mask=bool(mask))
             if used + cost > room or step.start <= stop:
                 break
             cut, used = step.start, used + cost
@@ -231,15 +207,15 @@ class Fit:
         def hidden(at: int) -> bool:
             if at in fixed:
                 return False
-            if at < layout.cut or (at < layout.mask and masked(history[at]) is not history[at]):
+            if at < layout.cut or (at < layout.mask and self._sizes.masks(range(at, at + 1))):
                 return True
             return at < layout.clip_end and tokens.of_message(history[at]) > layout.clip
 
-        self._index.cover(history, max(layout.cut, layout.mask, layout.clip_end))
+        self._index.cover(history, layout.reach)
         shown = {at for passages in layout.recalled.values() for at in passages}
         chosen, texts = [], set()
         room -= _QUOTING
-        for at in self._index.search(query_for(history, self._question), hidden, self._hints):
+        for at in self._index.search(query_for(history, self._question), hidden, self._hints, room // 12):
             passage = self._index.passages[at]
             if passage.tokens < room and passage.text not in texts:
                 texts.add(passage.text)
@@ -247,50 +223,7 @@ class Fit:
                 chosen += [] if at in shown else [at]
         return replace(layout, recalled=layout.recalled | {self._question: chosen})
 
-    def _render(self, layout: Layout, total: int | None = None) -> Fitted:
-        history = self._history
-        early = sorted(at for at in {*layout.fixed, layout.request} if 0 <= at < layout.cut)
-        messages = [history[at] for at in early] + list(history[layout.cut :])
-        place = {at: n for n, at in enumerate(early)}
-        shift = len(early) - layout.cut
-        counts = {"masked": 0, "clipped": 0}
-        for at in range(layout.cut, max(layout.mask, layout.clip_end)):
-            message = history[at]
-            if at < layout.mask and message.role == "tool":
-                messages[at + shift] = masked(message)
-                counts["masked"] += messages[at + shift] is not message
-            elif at < layout.clip_end and at != layout.request and at not in layout.fixed:
-                messages[at + shift] = clipped(message, layout.clip)
-                counts["clipped"] += messages[at + shift] is not message
-        self._index.cover(history, max(layout.cut, layout.mask, layout.clip_end) if layout.recalled else 0)
-        quotes = {at: quoted(history, self._index, passages) for at, passages in layout.recalled.items() if passages}
-        for at, quote in quotes.items():
-            n = place.get(at, at + shift)
-            messages[n] = messages[n].with_parts((Text(quote), *messages[n].parts))
-        total = total or sum([size(message, self._model) for message in messages]) + tokens.of_text(layout.note)
-        for at, text in self._memories.items():
-            if at in place or at >= layout.cut:
-                n = place.get(at, at + shift)
-                messages[n] = messages[n].with_parts((Text(text), *messages[n].parts))
-        if layout.note:
-            opening = next((n for n, message in enumerate(messages) if message.role != "system"), len(messages))
-            messages.insert(opening, Message.of("user", layout.note))
-        left_out = layout.cut - len(early)
-        standing_in = "the summary" if self._summary.text else "a digest"
-        details = [
-            (left_out, "fit", f"left out {left_out} older messages" + (f" for {standing_in}" if layout.note else "")),
-            (counts["masked"], "mask", f"masked {counts['masked']} old tool results"),
-            (counts["clipped"], "clip", f"clipped {counts['clipped']} oversized messages"),
-            (found := len(layout.recalled.get(self._question, ())), "recall", f"recalled {found} earlier passages"),
-            (known := self._memories.get(self._question, "").count("\n- "), "memory", f"recalled {known} memories"),
-        ]
-        changes = [Change(kind, detail) for count, kind, detail in details if count]
-        return Fitted(
-            messages,
-            layout,
-            total + self._overhead,
-            changes,
-            False,
-            left_out,
-            sum(map(tokens.of_text, quotes.values())),
-        )
+    def _render(self, layout: Layout) -> Fitted:
+        fitted = render(self._history, layout, self._question, self._sizes, self._index, self._memories)
+        fitted.tokens += self._overhead
+        return fitted

@@ -8,9 +8,10 @@ from segue.catalog.facts import Model
 from segue.core.messages import Opaque
 from segue.core.replies import Reply
 from segue.core.requests import Request
-from segue.handoff.fit import Fit, Fitted
+from segue.handoff.fit import Fit
 from segue.handoff.layout import Anchor, FitState, Summary
-from segue.handoff.recall import Index
+from segue.handoff.recall import PASSAGES, Index
+from segue.handoff.render import Fitted
 
 _UNLIMITED = 1 << 40
 
@@ -60,7 +61,7 @@ class Fitting:
                 self.state.memories,
             )
             strategy = self.request.options.get("fit", True)
-            made_for = f"{model.name} {limit} {strategy if isinstance(strategy, str) else ''}"
+            made_for = f"{PASSAGES} {model.name} {limit} {strategy if isinstance(strategy, str) else ''}"
             self._last = (inputs, fit.fitted(self.state.layout, made_for, compact))
         return self._last[1]
 

@@ -37,6 +37,8 @@ class Layout(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The model, limit and strategy. For any other, the layout is made anew."""
     cut: int = 0
     """Messages before this are replaced by `note`, except those in `fixed` and `request`."""
+    floor: int = 0
+    """The cut that `compact` made. It holds even where more would fit."""
     request: int = -1
     """The user message that began the tool loop in which the cut fell."""
     mask: int = 0
@@ -45,6 +47,8 @@ class Layout(Struct, frozen=True, kw_only=True, omit_defaults=True):
     clip_end: int = 0
     """Messages before this are clipped to `clip` tokens."""
     note: str = ""
+    noted: str = ""
+    """What the note is made of, in words."""
     recalled: dict[int, list[int]] = {}
     """The passages that are attached to a user message."""
     scanned: int = 0
@@ -55,7 +59,12 @@ class Layout(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def whole(self) -> bool:
-        return not (self.cut or self.mask or self.clip_end)
+        return not self.reach
+
+    @property
+    def reach(self) -> int:
+        """The messages from here on are shown as they are."""
+        return max(self.cut, self.mask, self.clip_end)
 
 
 class FitState(Struct, frozen=True, kw_only=True, omit_defaults=True):

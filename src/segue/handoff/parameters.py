@@ -48,7 +48,7 @@ def choose_reasoning(view: View, model: Model) -> None:
         view.thinking = level != "off"
         view.fields = facts.efforts[level]
         if facts.thinking_budget and (limit := view.options.get("max_tokens")):
-            view.fields = _budgeted(view.fields, max(limit * 3 // 4, _MIN_BUDGET))
+            view.fields = budgeted(view.fields, max(limit * 3 // 4, _MIN_BUDGET))
 
 
 def _nearest(asked: Level, facts: Facts) -> Level:
@@ -84,10 +84,11 @@ def _open_turn(messages: list[Message]) -> Message | None:
     return opening
 
 
-def _budgeted(fields: Any, most: int) -> Any:
+def budgeted(fields: Any, most: int) -> Any:
+    """Reasoning fields whose budget is at most `most` tokens."""
     if not isinstance(fields, dict):
         return fields
-    return {key: min(v, most) if key == "budget_tokens" else _budgeted(v, most) for key, v in fields.items()}
+    return {key: min(v, most) if key == "budget_tokens" else budgeted(v, most) for key, v in fields.items()}
 
 
 def _forces(view: View) -> bool:

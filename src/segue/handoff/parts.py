@@ -27,6 +27,9 @@ from segue.core.views import View
 from segue.handoff.tools import legal_name
 from segue.wire.think_tags import without_thinking
 
+DISOWNED = "not "
+"""Put before a model's account, it makes nothing signed the model's own."""
+
 
 class _Repaired(Struct):
     messages: list[Message]
@@ -53,7 +56,12 @@ def size(message: Message, model: Model) -> int:
 
 
 def is_own(origin: Origin | None, model: Model) -> bool:
-    """Whether signed data goes back. Providers refuse it from another model, and from another organisation."""
+    """Whether signed data goes back. Providers refuse it from another model, and from another organisation.
+
+    Of data that a gateway's caller brought along only the format is known, so it goes to any model of that format.
+    """
+    if origin is not None and not origin.provider:
+        return origin.api == model.api and not model.account.startswith(DISOWNED)
     return origin is not None and (
         origin.model == model.id
         and origin.account == model.account
@@ -70,14 +78,17 @@ def short_id(text: str) -> str:
 def _repair(message: Message, model: Model) -> _Repaired | None:
     """What stands for a message in a view; None where it can stand as it is."""
     role, changes = message.role, list[Change]()
-    own = is_own(message.origin, model)
+    own, facts = is_own(message.origin, model), model.facts
+    written = message.source is not None and message.source.api == model.api
+    if written and facts.window is None:  # A gateway's caller knows more of this model than the catalogue does.
+        facts = replace(facts, pdf=True, audio=True, result_media=True)
     results: list[Message] = []
     kept: list[Part] = []
     shown: list[Part] = []  # Media that has to move to a user message.
     spoke = False
     for part in message.parts:
         if type(part) is Text:
-            part = _text(part, role, own, changes)
+            part = _text(part, role == "assistant" and not written, own, changes)
             if not part.text or part.text.isspace():
                 if part.native:  # Gemini signs an empty text at the end of a stream.
                     kept.append(part)
@@ -85,14 +96,14 @@ def _repair(message: Message, model: Model) -> _Repaired | None:
         elif type(part) is ToolCall and role == "assistant":
             part = _call(part, own, model.facts, changes)
         elif type(part) is ToolResult:
-            results.append(Message("tool", (_result(part, model.facts, shown, changes),)))
+            results.append(Message("tool", (_result(part, facts, written, shown, changes),)))
             continue
         elif type(part) is Reasoning and role == "assistant":
             kept += [part] if own else _foreign_reasoning(part, message.origin, model, changes)
             continue
         elif isinstance(part, Media):
             if not (own and part.native):
-                part = _readable(part, model.facts, changes)
+                part = _readable(part, facts, written, changes)
                 if role in ("assistant", "system") and type(part) is not Text:
                     shown += [Text(f"[Attached to the {role}'s message:]"), part]
                     part = Text("[See the attachment in the next message.]")
@@ -113,9 +124,9 @@ def _repair(message: Message, model: Model) -> _Repaired | None:
     return _Repaired([*results, Message("user", tuple(shown))] if shown else results, changes)
 
 
-def _text(part: Text, role: str, own: bool, changes: list[Change]) -> Text:
+def _text(part: Text, answered: bool, own: bool, changes: list[Change]) -> Text:
     # Reasoning left in tags teaches the next model to print tags.
-    if role == "assistant" and "<th" in part.text[:40] and (answer := without_thinking(part.text)) != part.text:
+    if answered and "<th" in part.text[:40] and (answer := without_thinking(part.text)) != part.text:
         changes.append(Change("reasoning", "left out reasoning in think tags"))
         return Text(answer)
     return Text(part.text) if part.native and not own else part
@@ -127,10 +138,10 @@ def _foreign_reasoning(part: Reasoning, origin: Origin | None, model: Model, cha
         part.text
         and model.facts.reasoning_field
         and not part.native
-        and (not origin or origin.provider == model.provider)
+        and (not origin or origin.provider in ("", model.provider))
     ):
         return [part]
-    source = f"{origin.provider}/{origin.model}" if origin else "another model"
+    source = f"{origin.provider}/{origin.model}" if origin and origin.provider else "another model"
     elsewhere = " on another account" if source == model.name else ""
     changes.append(Change("reasoning", f"left out the reasoning of {source}{elsewhere}"))
     return []
@@ -149,21 +160,22 @@ def _legal_id(id: str, facts: Facts) -> str:
     return id if id != "null" and re.fullmatch(facts.call_id, id) else short_id(id)
 
 
-def _result(result: ToolResult, facts: Facts, shown: list[Part], changes: list[Change]) -> ToolResult:
+def _result(result: ToolResult, facts: Facts, written: bool, shown: list[Part], changes: list[Change]) -> ToolResult:
     id = _legal_id(result.call_id, facts)
     if isinstance(result.content, str):
         return result if id == result.call_id else replace(result, call_id=id)
-    parts = [Text(p.text) if isinstance(p, Text) else _readable(p, facts, changes) for p in result.content]
+    parts = [Text(p.text) if isinstance(p, Text) else _readable(p, facts, written, changes) for p in result.content]
     inside = facts.result_media and facts.tools == "native"
-    moved = [p for p in parts if not (isinstance(p, Text) or (inside and isinstance(p, Image | File)))]
+    moved = [p for p in parts if not (isinstance(p, Text) or (inside and (written or isinstance(p, Image | File))))]
     if moved:
         changes.append(Change("media", "moved media from a tool result to a user message"))
         shown += [Text(f"[Attached to the result of tool call {id}:]"), *moved]
         parts = [*(p for p in parts if p not in moved), Text("[See the attachment in the next user message.]")]
-    return ToolResult(id, tuple(parts), result.is_error)
+    repaired = ToolResult(id, tuple(parts), result.is_error)
+    return result if repaired == result else repaired
 
 
-def _readable(media: Media, facts: Facts, changes: list[Change]) -> Text | Image | Audio | File:
+def _readable(media: Media, facts: Facts, written: bool, changes: list[Change]) -> Text | Image | Audio | File:
     """Media that the model can read, a text file as its text, or else a placeholder."""
     kind = media.media_type
     if isinstance(media, Image):
@@ -171,8 +183,8 @@ def _readable(media: Media, facts: Facts, changes: list[Change]) -> Text | Image
     elif isinstance(media, Audio) or kind.startswith("video/"):
         readable = facts.audio
     else:
-        readable = facts.pdf and kind in ("application/pdf", "")
-        if media.data and kind != "application/pdf" and b"\0" not in media.data:
+        readable = facts.pdf and (written or kind in ("application/pdf", ""))
+        if not readable and media.data and kind != "application/pdf" and b"\0" not in media.data:
             return Text(f"[File {media.name or kind}]\n{media.data.decode('utf-8-sig', 'replace')}")
     if readable and (facts.media_urls or not media.url):
         return replace(media, native=None) if media.native else media  # type: ignore[return-value]

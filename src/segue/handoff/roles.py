@@ -3,6 +3,7 @@
 from segue.catalog.facts import Facts, Model
 from segue.core.messages import Message, Opaque, Text
 from segue.core.views import View
+from segue.wire.encoding import as_written
 
 _GO_ON = Message.of("user", "Continue.")
 _OPENING = Message.of("user", "(The conversation begins.)")
@@ -22,7 +23,7 @@ def order_roles(view: View, model: Model) -> None:
     last = "system"
     for message in view.messages:
         role = message.role
-        if role == "system" and facts.system != "anywhere":
+        if role == "system" and not _stands(message, model):
             if last != "system" or facts.system == "none":
                 view.note("role", "sent a system message as user text")
                 message, role = message.derive(_as_user, None), "user"
@@ -48,6 +49,11 @@ def order_roles(view: View, model: Model) -> None:
         view.note("role", "added a user turn at the end")
         out.append(_GO_ON)
     view.messages = out
+
+
+def _stands(system: Message, model: Model) -> bool:
+    placed = model.facts.system == "placed" and as_written(system, model.api)
+    return bool(model.facts.system == "anywhere" or placed or Opaque in map(type, system.parts))
 
 
 def _needs_prompt(message: Message, facts: Facts) -> bool:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from segue.core import tokens
 from segue.core.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
-from segue.handoff.recall import readable
+from segue.handoff.quoting import readable
 
 _WORTH_MASKING = 60
 

@@ -27,6 +27,8 @@ def adapt_tools(view: View, model: Model) -> None:
     tools = []
     for tool in view.tools:
         adapted = tool.derive(_adapted, model.facts) or tool
+        if tool.source and tool.source.api == model.api and adapted.name == tool.name and not model.facts.inline_refs:
+            adapted = tool  # A gateway's caller wrote it for this format.
         if adapted.name != tool.name:
             view.note("tool", f"offered the tool {tool.name} as {adapted.name}")
         if adapted is not tool and tool.parameters.keys() - adapted.parameters.keys():

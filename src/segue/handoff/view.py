@@ -13,6 +13,7 @@ from segue.handoff.emulation import emulate_tools
 from segue.handoff.output import ask_for_output
 from segue.handoff.parameters import choose_reasoning, drop_refused, limit_output
 from segue.handoff.parts import repair_messages
+from segue.handoff.passing import pass_fields, pass_output
 from segue.handoff.roles import order_roles
 from segue.handoff.tools import adapt_tools
 
@@ -21,12 +22,14 @@ REPAIRS: tuple[Callable[[View, Model], None], ...] = (
     pair_calls,
     adapt_tools,
     emulate_tools,
+    pass_output,
     ask_for_output,
     order_roles,
     drop_unbound_thinking,
     limit_output,
     choose_reasoning,
     drop_refused,
+    pass_fields,
 )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from segue.core.errors import ConfigError
 from segue.core.extras import require
-from segue.local.hub import _asking
+from segue.local.hub import asking_hub
 
 _SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
 _POOLING = "1_Pooling/config.json"
@@ -55,7 +55,7 @@ def _download(repo: str, weights: str, *more: str) -> Path:
         folder = Path(hub.snapshot_download(repo, allow_patterns=wanted, local_files_only=True))
         if all((folder / file).exists() for file in (weights, "tokenizer.json", "tokenizer_config.json")):
             return folder
-    with _asking(repo):
+    with asking_hub(repo):
         folder = Path(hub.snapshot_download(repo, allow_patterns=wanted))
     if not (folder / weights).exists():
         raise ConfigError(f"{repo} has no {weights}. Name an ONNX model, such as local/Xenova/all-MiniLM-L6-v2.")

@@ -78,12 +78,12 @@ def _noted(note: Path) -> Path | None:
 
 def _fetch(repo: str, wanted: str | None, folder: Path) -> Path:
     hub = require("huggingface_hub", "local")
-    with _asking(repo):
+    with asking_hub(repo):
         info = hub.model_info(repo, timeout=10)
     files = [sibling.rfilename for sibling in info.siblings or []]
 
     def download(names: list[str]) -> list[Path]:
-        with _asking(repo):
+        with asking_hub(repo):
             return [Path(hub.hf_hub_download(repo, name, revision=info.sha)) for name in names]
 
     if models := [file for file in files if file.lower().endswith(".gguf") and not _COMPANION.search(file)]:
@@ -103,7 +103,8 @@ def _fetch(repo: str, wanted: str | None, folder: Path) -> Path:
 
 
 @contextlib.contextmanager
-def _asking(repo: str) -> Iterator[None]:
+def asking_hub(repo: str) -> Iterator[None]:
+    """Turn what goes wrong at the hub into `Unavailable`."""
     try:
         yield
     except Exception as error:  # The hub's client lets the errors of its several HTTP libraries through.

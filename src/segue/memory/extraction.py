@@ -15,7 +15,7 @@ from segue.core.errors import Error
 from segue.core.line import Line
 from segue.core.requests import Request, booking
 from segue.core.schemas import parse, schema_of
-from segue.handoff.recall import enclosed
+from segue.handoff.quoting import enclosed
 from segue.handoff.shrink import clip_text
 from segue.memory.memories import MOST_CHARACTERS, Memories
 from segue.routing.router import Router, aside

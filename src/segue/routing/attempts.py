@@ -47,6 +47,8 @@ class Try(Struct):
     """How long it may wait for its first output."""
     fresh: bool = False
     """It needs a new connection."""
+    headers: dict[str, str] = {}
+    """Headers beside the target's own."""
     pause: float = 0
     """Seconds that the provider's rate-limit headers ask us to leave before the next request."""
     on_output: Callable[[], None] = lambda: None

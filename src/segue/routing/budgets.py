@@ -11,7 +11,6 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 
 from msgspec import Struct
 
-from segue.config import Config
 from segue.config.settings import Budget
 from segue.core.bridge import stop
 from segue.core.errors import BudgetError, StoreError
@@ -40,8 +39,9 @@ class Unpriced(BudgetError):
 
 
 class Budgets:
-    def __init__(self, config: Config, backends: Backends) -> None:
-        self._config, self._backends = config, backends
+    def __init__(self, backends: Backends) -> None:
+        self._backends = backends
+        self.of_all: Sequence[Budget] = ()
         self.of_keys: dict[str, Sequence[Budget]] = {}
         """The budgets that the gateway's keys carry, by the key's name."""
         self._memory = MemorySpending()
@@ -58,7 +58,7 @@ class Budgets:
     def applying(self, record: Attempt) -> list[tuple[str, Budget]]:
         """The budgets that an attempt falls under, each with the scope in which it counts."""
         found = []
-        for budget in (*self._config.budgets, *self.of_keys.get(record.key or "", ())):
+        for budget in (*self.of_all, *self.of_keys.get(record.key or "", ())):
             name = "" if budget.by == "all" else getattr(record, budget.by)
             if name is None and not budget.optional:
                 how = {"session": "Use a session", "key": "Call through the gateway"}.get(

@@ -1,5 +1,6 @@
 """A chat call as a job for the attempt loop: view, encode, send, decode, reply."""
 
+import functools
 import logging
 from collections.abc import Sequence
 
@@ -7,19 +8,21 @@ from msgspec.structs import replace
 
 from segue.catalog.facts import Model
 from segue.core import tokens
-from segue.core.errors import BadRequestError, ContextOverflowError, ProviderError, StreamError
+from segue.core.errors import BadRequestError, ContextOverflowError, Error, InputError, ProviderError, StreamError
 from segue.core.events import Event, Restart, Sink, TextDelta
 from segue.core.json import dumps
 from segue.core.messages import Audio, Image, Message, Origin, Reasoning, Text, ToolCall
-from segue.core.replies import Change, Reply, Usage
+from segue.core.replies import Attempt, Change, Reply, Usage
 from segue.core.requests import Request
 from segue.core.views import View
 from segue.handoff import view_for
-from segue.handoff.fit import CannotFit, Fitted
+from segue.handoff.fit import CannotFit
 from segue.handoff.fitting import Fitting
+from segue.handoff.parts import DISOWNED
+from segue.handoff.render import Fitted
 from segue.routing.attempts import Try
 from segue.routing.continuing import Continuation
-from segue.routing.exchange import Reader, exchange
+from segue.routing.exchange import MALFORMED, Reader, exchange
 from segue.routing.routes import Plan, last_origin
 from segue.routing.rules import media_in
 from segue.routing.targets import Target
@@ -77,7 +80,7 @@ class ChatJob:
 
     def quote(self, target: Target) -> float | None:
         facts, (input, asked) = target.model.facts, self.tokens(target)
-        most = facts.max_output or facts.window or _UNKNOWN_OUTPUT
+        most = facts.max_output or facts.window or asked or _UNKNOWN_OUTPUT
         # The estimate may be low, and all of the input may be written to the cache.
         input = input * 5 // 4 + (_TOOL_PROMPT if self.request.tools else 0)
         return facts.price.most(input, min(asked or most, most)) if facts.price else None
@@ -90,7 +93,9 @@ class ChatJob:
         if self._then or self._continuation:
             messages = [*messages, *self._then, *(self._continuation.messages() if self._continuation else ())]
         options = self._plan.targets[target] | request.options
-        if request.session is not None:
+        # A gateway's caller cannot mark the prompt for the cache of another format's model.
+        foreign = "passed" in options and options["passed"].api != model.api
+        if request.session is not None or (foreign and (request.tools or len(messages) > 2)):
             options.setdefault("cache", True)
         view = view_for(replace(request, messages=messages, options=options), self._unsigned.get(target, model))
         if fitted:
@@ -101,7 +106,16 @@ class ChatJob:
 
     async def run(self, attempt: Try) -> Reply:
         target, record = attempt.target, attempt.record
-        model, format, view = target.model, target.format, self.view(target)
+        model, format = target.model, target.format
+        stream = self.sink is not None or model.facts.stream_only
+        try:
+            body = format.body(view := self.view(target), model, stream)
+        except Error:
+            raise
+        except MALFORMED as problem:  # A tool's schema and a gateway caller's raw fields can be any JSON.
+            raise InputError(
+                f"The request cannot be put as {format.name}: {type(problem).__name__}: {problem}"
+            ) from problem
         self._sent[target] = (model, view)
         if target in self._plan.fallbacks:
             view.note("fallback", f"{target.name} stood in as a fallback of {self._plan.route}")
@@ -113,10 +127,15 @@ class ChatJob:
         if self._fitting and (fitted := self._fitting.fitted(model)).compacted:
             record.compacted = True
             _log_compaction(self.request, fitted, target.name)
-        stream = self.sink is not None or model.facts.stream_only
-        body, url = format.body(view, model, stream), format.url(target.base_url, model.id, stream)
+        url = format.url(target.base_url, model.id, stream)
         draft = Draft(model.facts, view.offered, target.provider.errors, view.emulated or format.leaks_calls)
-        reader = Reader(attempt, draft, stream, self._emit if self.sink else None)
+        origin = Origin(
+            model.provider, model.id, model.account, model.api, view.prefix, self._plan.route, target.label, record.time
+        )
+        attempt.headers = view.headers
+        draft.marks = hasattr(self.sink, "watch")
+        emit = functools.partial(self._emit, (origin, record, draft))
+        reader = Reader(attempt, draft, stream, emit if self.sink else None)
         billed, spent = True, Usage()
         try:
             for _ in range(_RESUMES):
@@ -138,12 +157,9 @@ class ChatJob:
             if billed:
                 _book(attempt, view, draft, spent)
         if self.sink:
-            await self._emit(draft.events, last=True)
+            await emit(draft.events, last=True)
         if self._continuation:
             parts = self._continuation.joined(parts)
-        origin = Origin(
-            model.provider, model.id, model.account, model.api, view.prefix, self._plan.route, target.label, record.time
-        )
         reply: Reply = Reply(
             message=Message("assistant", parts, origin),
             model=target.name,
@@ -156,8 +172,10 @@ class ChatJob:
             self._fitting.answered(model, reply)
         return reply
 
-    async def _emit(self, events: list[Event], last: bool = False) -> None:
+    async def _emit(self, source: tuple[Origin, Attempt, Draft], events: list[Event], last: bool = False) -> None:
         assert self.sink is not None
+        if not self._shown and source[2].marks:
+            self.sink.watch(*source)  # type: ignore[attr-defined]
         if self._continuation:
             events = self._continuation.trimmed(events, last)
         if events:
@@ -173,7 +191,7 @@ class ChatJob:
             return self._make_room(target, error)
         if isinstance(error, BadRequestError) and blames_signature(error) and target not in self._unsigned:
             # The one repair of a bad request: as another account, nothing signed is the model's own.
-            self._unsigned[target] = replace(target.model, account=f"not {target.model.account}")
+            self._unsigned[target] = replace(target.model, account=DISOWNED + target.model.account)
             return any(getattr(part, "native", None) for m in self._sent[target][1].messages for part in m.parts)
         return False
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+from collections.abc import Callable
 from concurrent.futures import Future
 
 from segue.core import bridge
@@ -10,7 +11,6 @@ from segue.core.errors import AuthError, ConfigError, NetworkError, ProviderErro
 from segue.core.secret import redact
 from segue.routing.attempts import Shop, Try
 from segue.routing.exchange import exchange, whole
-from segue.routing.routes import Routes
 from segue.routing.targets import Target
 from segue.transport.http import Pools
 
@@ -28,27 +28,28 @@ async def fetch(pools: Pools, target: Target, url: str, body: bytes | None = Non
 class Checks:
     """Runs on the background loop, from a client's first call until it is closed."""
 
-    def __init__(self, pools: Pools, routes: Routes, shop: Shop) -> None:
-        self._pools, self._routes, self._shop = pools, routes, shop
+    def __init__(self, pools: Pools, targets: Callable[[], list[Target]], shop: Shop) -> None:
+        self._pools, self._targets, self._shop = pools, targets, shop
         self._running: tuple[int, Future[None]] | None = None
 
     def start(self) -> None:
-        if (every := self._shop.config.health.check_every) and not (self._running and self._running[0] == os.getpid()):
-            self._running = (os.getpid(), asyncio.run_coroutine_threadsafe(self._repeat(every), bridge.background()))
+        if self._shop.config.health.check_every and not (self._running and self._running[0] == os.getpid()):
+            self._running = (os.getpid(), asyncio.run_coroutine_threadsafe(self._repeat(), bridge.background()))
 
     async def stop(self) -> None:
         if self._running:
             self._running[1].cancel()
             self._running = None
 
-    async def _repeat(self, every: float) -> None:
-        while True:
+    async def _repeat(self) -> None:
+        while every := self._shop.config.health.check_every:
             await self.once()
             await asyncio.sleep(every)
+        self._running = None
 
     async def once(self) -> None:
         """Check each key at each endpoint."""
-        targets = {target.key_scope: target for target in self._routes.targets() if not target.provider.embedded}
+        targets = {target.key_scope: target for target in self._targets() if not target.provider.embedded}
         await asyncio.gather(*map(self._check, targets.values()))
 
     async def _check(self, target: Target) -> None:

@@ -16,6 +16,7 @@ from segue.core.json import dumps, merge
 from segue.core.messages import Message
 from segue.core.replies import Attempt, Change, Usage, total_cost
 from segue.core.requests import Options, Request
+from segue.handoff.passing import raw_fields
 from segue.routing.attempts import Try
 from segue.routing.exchange import exchange, whole
 from segue.routing.router import Router
@@ -23,7 +24,7 @@ from segue.routing.routes import Plan
 from segue.routing.targets import Target
 from segue.transport.http import Pools, Response
 from segue.transport.watchdog import Watchdog
-from segue.wire.embeddings import Batch, Vectors
+from segue.wire.embeddings import OPENAI_EMBEDDER, Batch, Vectors
 from segue.wire.errors import classify
 
 
@@ -147,7 +148,7 @@ class EmbedJob:
         price = target.model.facts.price
         record.cost = made.cost if made.cost is not None or not price else price.cost(record.usage, record.time)
         if made.cut:
-            record.changes = (Change("truncated", "embedded only the start of a text that is too long", made.cut),)
+            record.changes += (Change("truncated", "embedded only the start of a text that is too long", made.cut),)
         sizes = set(map(len, made.values))
         if len(made.values) != len(batch.texts) or len(sizes) > 1 or 0 in sizes:
             raise ServerError(f"{len(batch.texts)} texts gave {len(made.values)} vectors of sizes {sorted(sizes)}")
@@ -168,8 +169,8 @@ class EmbedJob:
             return made
 
         url, body = embedder.request(target.base_url, target.model.id, self._batch)
-        body = merge(body, (self.request.options.get("extra") or {}).get(target.model.provider, {}))
-        return await exchange(self._pools, attempt, url, dumps(body), read)
+        fields, attempt.record.changes = raw_fields(self.request.options, target.model, embedder is OPENAI_EMBEDDER)
+        return await exchange(self._pools, attempt, url, dumps(merge(body, fields)), read)
 
     async def mend(self, target: Target, error: ProviderError) -> bool:
         return False

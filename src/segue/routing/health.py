@@ -63,7 +63,7 @@ class Health:
     """One client's breakers. Only troubled scopes take any room."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._lock = threading.Lock()
         self._failures: dict[str, int] = {}
         self.benches: dict[str, Bench] = {}
@@ -133,10 +133,10 @@ class Health:
             before = self.benches.get(scope)
         if before and before.opened and not before.probing and before.until > now:
             return None  # It was already under way when the breaker opened.
-        if failures < self._settings.failures and not (certain or (before and before.opened)):
+        if failures < self.settings.failures and not (certain or (before and before.opened)):
             return self.impose(scope, Bench(now + _AVOID, "avoid", error.kind)) if throttled else None
         opened = before.opened + 1 if before else 1
-        cooldown = min(self._settings.cooldown * 2 ** min(opened - 1, 10), max(_MAX_COOLDOWN, self._settings.cooldown))
+        cooldown = min(self.settings.cooldown * 2 ** min(opened - 1, 10), max(_MAX_COOLDOWN, self.settings.cooldown))
         # Nobody should wait long to be told that an address is wrong.
         hold: Hold = "avoid" if isinstance(error, NetworkError) and error.unreachable else "wait"
         return self.impose(scope, Bench(now + cooldown, hold, error.kind, opened))

@@ -13,6 +13,7 @@ from segue.core.json import dumps, merge
 from segue.core.messages import Image, Message, Origin
 from segue.core.replies import Change, Reply, Usage, joined, total_cost
 from segue.core.requests import Options, Request
+from segue.handoff.passing import raw_fields
 from segue.routing.attempts import Try
 from segue.routing.exchange import exchange, whole
 from segue.routing.router import Router
@@ -22,7 +23,7 @@ from segue.transport.http import Pools, Response
 from segue.transport.watchdog import Watchdog
 from segue.wire import Draft
 from segue.wire.errors import classify
-from segue.wire.images import Order
+from segue.wire.images import OPENAI_PAINTER, Order
 
 MAX_PICTURES = 100
 _PICTURE = 4200
@@ -101,7 +102,8 @@ class ImageJob:
             changes.append(Change("fallback", f"{target.name} stood in as a fallback of {self._plan.route}"))
         if self._order.size and not painter.exact:
             changes.append(Change("parameter", "used the model's nearest shape and resolution for size"))
-        record.changes = tuple(changes)
+        fields, lost = raw_fields(self._plan.targets[target] | self.request.options, model, painter is OPENAI_PAINTER)
+        record.changes = (*changes, *lost)
         draft = Draft(model.facts, {}, target.provider.errors)
 
         async def read(response: Response, _: Watchdog) -> None:
@@ -115,8 +117,7 @@ class ImageJob:
                 raise classify(response.status, data, target.provider.errors)
 
         url, body = painter.request(target.base_url, model.id, replace(self._order, n=self._share(target)))
-        extra = (self._plan.targets[target] | self.request.options).get("extra") or {}
-        body = merge(body | model.facts.image_fields, extra.get(model.provider, {}))
+        body = merge(body | model.facts.image_fields, fields)
         await exchange(self._pools, attempt, url, dumps(body), read, also=400)  # OpenAI refuses with 400.
         attempt.on_output()
         message = Message("assistant", draft.close(), Origin(model.provider, model.id, model.account, model.api))

@@ -5,7 +5,7 @@ import re
 from segue.core.errors import ProviderError
 from segue.core.requests import Request
 from segue.core.secret import redact
-from segue.handoff.recall import readable
+from segue.handoff.quoting import readable
 
 _SHOWN = 2000
 _SEARCHED = 400_000

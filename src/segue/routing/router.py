@@ -23,7 +23,7 @@ from segue.routing.cache import ResponseCache, replayed
 from segue.routing.chat import ChatJob
 from segue.routing.checks import Checks
 from segue.routing.health import Health, Status
-from segue.routing.routes import Plan, Routes
+from segue.routing.routes import Gates, Plan, Routes
 from segue.routing.targets import Target
 from segue.stores.backends import Backends
 from segue.telemetry import traces
@@ -41,22 +41,33 @@ _CLASSIFY = "Which label fits the request in the next message? Answer with the l
 
 class Router:
     def __init__(self, config: Config) -> None:
-        self.config, self.providers, self.pools = config, Providers(config), Pools()
-        validate(config, self.providers)
-        for name in config.providers:
-            try:
-                check_format(self.providers.get(name).api)
-            except ConfigError as problem:
-                raise ConfigError(f"providers.{name}.api: {problem}") from None
-        self.backends, shared = Backends(config), None
+        self.config, self.pools, self.backends, shared = config, Pools(), Backends(config), None
         if config.redis and (redis := self.backends.redis()):
             from segue.routing.shared import Shared
 
             shared = Shared(redis)
-        self.routes = Routes(config, self.providers, shared)
-        self.accounts, self.budgets = Accounts(self.backends), Budgets(config, self.backends)
+        self.accounts, self.budgets = Accounts(self.backends), Budgets(self.backends)
         self.shop = Shop(config, Health(config.health), shared, self.budgets, self._report, self._plan_for)
-        self.checks = Checks(self.pools, self.routes, self.shop)
+        self.checks = Checks(self.pools, lambda: self.routes.targets(), self.shop)
+        self._gates: Gates = {}
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        """Go by a config from the next call on, or raise a `ConfigError` and change nothing.
+
+        Connections, health, spend and what has been used of each limit carry over.
+        """
+        if (config.store, config.redis) != (self.config.store, self.config.redis):
+            raise ConfigError("`store` and `redis` change only with a restart.")
+        validate(config, providers := Providers(config))
+        for name in config.providers:
+            try:
+                check_format(providers.get(name).api)
+            except ConfigError as problem:
+                raise ConfigError(f"providers.{name}.api: {problem}") from None
+        self.config = self.shop.config = config
+        self.providers, self.budgets.of_all, self.shop.health.settings = providers, config.budgets, config.health
+        self.routes: Routes = Routes(config, providers, self.shop.shared, self._gates)
         self._cache = ResponseCache(config.response_cache, self.backends) if config.response_cache else None
 
     def _report(self, record: Attempt) -> None:

@@ -33,6 +33,9 @@ _REMEMBERED = 10_000
 """Conversations whose instance is remembered, and models that are kept resolved."""
 
 
+Gates = dict[tuple[str, Caps], Gate]
+
+
 class Plan(Struct):
     """The targets for one call."""
 
@@ -52,18 +55,19 @@ class Plan(Struct):
 
 def last_origin(request: Request) -> Origin | None:
     """Who wrote the newest assistant message."""
-    return next((message.origin for message in reversed(request.messages) if message.role == "assistant"), None)
+    origin = next((message.origin for message in reversed(request.messages) if message.role == "assistant"), None)
+    return origin if origin and origin.provider else None
 
 
 class Routes:
     """Resolves names once, and keeps the state that belongs to routes: turns, gates and affinity."""
 
-    def __init__(self, config: Config, providers: Providers, shared: "Shared | None") -> None:
+    def __init__(self, config: Config, providers: Providers, shared: "Shared | None", gates: Gates) -> None:
         self._config, self._providers, self._shared = config, providers, shared
         self._lock = threading.RLock()
         self._routes: dict[str, tuple[Route, Pool | None]] = {}
         self._targets: dict[object, Target] = {}
-        self._gates: dict[tuple[object, ...], Gate] = {}
+        self._gates = gates
         self._homes: OrderedDict[int, tuple[Target, float]] = OrderedDict()
 
     def targets(self) -> list[Target]:

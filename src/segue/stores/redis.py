@@ -40,9 +40,8 @@ class RedisConnection:
                 return await (await self._clients.get()).execute_command(*arguments)
 
         # A malformed URL is a ValueError, and an unknown option in it a TypeError.
-        return await guarded(
-            call(), (require("redis", "redis").RedisError, OSError, ValueError, TypeError), "Redis", self._url
-        )
+        failures = (require("redis", "redis").RedisError, OSError, ValueError, TypeError)
+        return await guarded(call(), failures, "Redis", self._url)
 
     async def close(self) -> None:
         await self._clients.close()

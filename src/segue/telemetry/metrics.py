@@ -1,5 +1,6 @@
 """Prometheus metrics. Users, sessions and tags are never labels, and the other labels are capped."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
@@ -92,8 +93,11 @@ class Metrics:
     def collect(self) -> Iterator[Any]:
         """The metric families, as `prometheus_client` asks for them."""
         self._feed.flush()
-        for family in self._families.values():
-            yield from family.collect()
+        families: Iterable[Any] = self._families.values()
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:  # The library keeps the counts of all workers there.
+            families = [require("prometheus_client.multiprocess", "metrics").MultiProcessCollector(None)]
+        for family in families:
+            yield from (metric for metric in family.collect() if metric.name.startswith("segue_"))
         statuses = {status.instance: status for status in list(self._statuses())[:_MOST_SERIES]}
         gauges: dict[str, tuple[str, Callable[[_Status], int]]] = {
             "breaker_state": ("0 is closed (healthy), 1 half open, 2 open.", lambda status: _STATES[status.state]),

@@ -32,6 +32,14 @@ class Piece:
         """A call's arguments are known to be unfinished, even if they parse."""
 
 
+def _so_far(part: Piece | Part) -> Part:
+    if not isinstance(part, Piece):
+        return part
+    if part.kind is ToolCall:
+        return ToolCall(part.id, part.name, {}, None, part.native)
+    return (Text if part.kind is Text else Reasoning)("".join(part.chunks), part.native)
+
+
 class Draft:
     """Collects parts, and queues an event for each addition in `events`."""
 
@@ -53,8 +61,10 @@ class Draft:
         """Fields with which the request must be sent again for the rest of the reply."""
         self.progress = 0
         """Counts output that makes no event, such as a server-side tool at work."""
+        self.marks = False
+        """Each part but a call joins `events` as it ends, for a consumer that writes a stream of its own."""
         self.calls: list[Piece] = []
-        self._tools, self._rules = tools, rules
+        self.tools, self._rules = tools, rules
         self._parts: list[Piece | Part] = []
         self._text: Piece | None = None
         self._reasoning: Piece | None = None
@@ -92,7 +102,9 @@ class Draft:
         """End the text part, so that further text makes a new one."""
         self._think_tags.flush()
         if native:
-            (self._text or self._open(Text)).native = native
+            self._text = self._text or self._open(Text)
+            self._text.native = native
+        self._mark(self._text)
         self._text = None
 
     def sign_reasoning(self, native: Json) -> None:
@@ -102,6 +114,7 @@ class Draft:
         self.progress += 1
 
     def end_reasoning(self) -> None:
+        self._mark(self._reasoning)
         self._reasoning = None
 
     def call(self, id: str | None, name: str, native: Json | None = None) -> Piece:
@@ -117,7 +130,7 @@ class Draft:
         """More of a call's arguments as JSON text, or all of them as a value."""
         text = more if isinstance(more, str) else dumps(more).decode()
         call.chunks.append(text)
-        tool = self._tools.get(call.name)
+        tool = self.tools.get(call.name)
         self.events.append(ToolCallDelta(call.index, call.id, tool.name if tool else call.name, text))
 
     def _written_call(self, call: ToolCall) -> None:
@@ -129,7 +142,16 @@ class Draft:
     def add(self, part: Part) -> None:
         """A part that arrives in one piece."""
         self._parts.append(part)
+        self._mark(part)
         self.progress += 1
+
+    def _mark(self, part: Piece | Part | None) -> None:
+        if self.marks and part:
+            self.events.append(_so_far(part))  # type: ignore[arg-type]
+
+    def parts(self) -> list[Part]:
+        """The parts as they stand, the calls without their arguments."""
+        return [_so_far(part) for part in self._parts]
 
     def finish(self, raw: str | None, stops: dict[str, Stop]) -> None:
         """The provider says that the reply is over. A reason that `stops` does not know is never taken for success."""
@@ -158,6 +180,8 @@ class Draft:
             self._call_tags.flush()
         if self._call_tags and self.stop == "stop" and not (self.calls or self.said(Text).strip()):
             self._call_tags.refuse_stranded(self.said(Reasoning))
+        if self.stop == "stop" and self._think_tags.unclosed and not self.calls:
+            self._say(self.said(Reasoning).strip())  # The model has answered and forgotten the closing tag.
         if self.stop in ("stop", "tool_calls"):
             self.stop = "tool_calls" if self.calls else "stop"
         elif self.calls and not any(self.calls[-1].chunks):
@@ -165,14 +189,14 @@ class Draft:
         return tuple([self._finished(part) if isinstance(part, Piece) else part for part in self._parts])
 
     def _finished(self, piece: Piece) -> Part:
-        text = "".join(piece.chunks)
         if piece.kind is not ToolCall:
-            return (Text if piece.kind is Text else Reasoning)(text, piece.native)
+            return _so_far(piece)
+        text = "".join(piece.chunks)
         call = (
             ToolCall(piece.id, piece.name, {}, text)
             if piece.cut
             else read_call(piece.id, piece.name, text, piece.native)
         )
-        call = unwrapped(call, self._tools.get(piece.name))
+        call = unwrapped(call, self.tools.get(piece.name))
         self.events.append(call)
         return call

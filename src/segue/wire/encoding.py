@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Raw
 
+from segue.core.derived import Derived
 from segue.core.json import Json, dumps
 from segue.core.messages import Media, Message, ToolResult
 from segue.core.views import View
@@ -14,6 +15,18 @@ from segue.core.views import View
 def spliced(items: list[Any]) -> Raw:
     """Items encoded once, to stand in a list of a later request without being encoded again. There must be some."""
     return Raw(dumps(items)[1:-1])
+
+
+def as_written(value: Derived, api: str) -> Any:
+    """A message or a tool as a gateway's caller wrote it, if that was in this format; else None."""
+    return value.source.wire if value.source and value.source.api == api else None
+
+
+def wants_marks(view: View, api: str) -> bool:
+    """Whether to mark the prompt for the cache. Only four marks are allowed, so a caller's own come first."""
+    passed = view.options.get("passed")
+    own = passed and passed.api == api and "cache_control" in (*passed.unknown, *passed.fields)
+    return bool(view.options.get("cache")) and not own
 
 
 def data_url(media: Media) -> str:

@@ -73,7 +73,9 @@ class Format(Struct, frozen=True, kw_only=True):
         if not view.fields:
             return self.finish(body)
         joined = {
-            key: [*body[key], *view.fields[key]] for key in ("tools", "include") if key in body and key in view.fields
+            key: [*body[key], *(item for item in view.fields[key] if item not in body[key])]
+            for key in ("tools", "include")
+            if key in body and key in view.fields
         }
         return self.finish(merge(body, view.fields | joined))
 

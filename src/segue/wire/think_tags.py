@@ -68,6 +68,10 @@ class ThinkTags:
         self.done = True
         self._answer(text if self._after_tag else "".join([*self._spaces, text]))
 
+    @property
+    def unclosed(self) -> bool:
+        return bool(self._closer)
+
     def flush(self) -> None:
         """Give up what was held back as the possible start of a tag."""
         held, self._held = self._held, ""

@@ -9,8 +9,9 @@ from segue.core.json import Json, dumps
 from segue.core.messages import Image, Media, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import renamed, spliced, split_system
+from segue.wire.encoding import as_written, renamed, result_of, spliced, split_system, wants_marks
 
+API = "anthropic-messages"
 _MARK = {"cache_control": {"type": "ephemeral"}}
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 _ROLES = {"user": "user", "tool": "user", "assistant": "assistant", "system": "system"}
@@ -29,14 +30,17 @@ def encode(view: View, model: Model, stream: bool) -> Json:
         content.append(message.derive(_encoded, None))
     body: Json = {"model": model.id, "messages": turns}
     body |= renamed(options, {"max_tokens": "max_tokens", "temperature": "temperature", "top_p": "top_p"})
-    if system:
-        body["system"] = [{"type": "text", "text": text} for text in system]
-    if model.facts.cache_marks and options.get("cache") and role == "user":
+    marks = model.facts.cache_marks and wants_marks(view, API) and role == "user"
+    if len(system) == 1 and not marks and (written := as_written(view.messages[0], API)):
+        body["system"] = written
+    elif system:
+        body["system"] = [block for message in view.messages[: len(system)] for block in _blocks(message)]
+    if marks:
         # One mark for what every session shares, one for the conversation so far.
         *blocks, last = _blocks(messages[-1])
         content[-1:] = [*blocks, last | _MARK]
         if system:
-            body["system"][-1] |= _MARK
+            body["system"][-1] = body["system"][-1] | _MARK
     if stop := options.get("stop"):
         body["stop_sequences"] = stop
     if view.tools:
@@ -51,7 +55,8 @@ def encode(view: View, model: Model, stream: bool) -> Json:
 
 
 def _tool(tool: Tool, _: None) -> Raw:
-    return Raw(dumps({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}))
+    wire = {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+    return Raw(dumps(as_written(tool, API) or wire))
 
 
 def _encoded(message: Message, _: None) -> Raw:
@@ -59,7 +64,9 @@ def _encoded(message: Message, _: None) -> Raw:
 
 
 def _blocks(message: Message) -> list[Json]:
-    return [block for part in message.parts if (block := _block(part))]
+    if not isinstance(written := as_written(message, API), list):
+        return [block for part in message.parts if (block := _block(part))]
+    return [written[0] | {"tool_use_id": result_of(message).call_id}] if message.role == "tool" else written
 
 
 def _block(part: Part) -> Json | None:

@@ -10,8 +10,9 @@ from segue.core.json import Json, dumps
 from segue.core.messages import Media, Message, Opaque, Part, Reasoning, Text, ToolCall
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import renamed, result_of, spliced, split_system
+from segue.wire.encoding import as_written, renamed, result_of, spliced, split_system
 
+API = "gemini"
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 _NAMES = {"temperature": "temperature", "top_p": "topP", "max_tokens": "maxOutputTokens", "stop": "stopSequences"}
 
@@ -33,7 +34,8 @@ def encode(view: View, model: Model, stream: bool) -> Json:
             calls = iter(message.tool_calls)
     body: Json = {"contents": contents}
     if system:
-        body["systemInstruction"] = {"parts": [{"text": text} for text in system]}
+        written = as_written(view.messages[0], API) if len(system) == 1 else None
+        body["systemInstruction"] = written or {"parts": [{"text": text} for text in system]}
     config = renamed(view.options, _NAMES)
     if view.schema:
         config |= {"responseMimeType": "application/json", "responseJsonSchema": view.schema}
@@ -49,11 +51,12 @@ def encode(view: View, model: Model, stream: bool) -> Json:
 
 def _tool(tool: Tool, _: None) -> Raw:
     # Unlike `parameters`, this field takes real JSON Schema.
-    return Raw(dumps({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}))
+    wire = {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}
+    return Raw(dumps(as_written(tool, API) or wire))
 
 
 def _parts(message: Message, facts: Facts) -> Raw:
-    parts = [_part(part) for part in message.parts]
+    parts = [dict(part) for part in as_written(message, API) or ()] or [_part(part) for part in message.parts]
     if facts.signature_filler and (first := next((part for part in parts if "functionCall" in part), None)):
         first.setdefault("thoughtSignature", facts.signature_filler)
     return spliced(parts)
@@ -79,6 +82,10 @@ def _part(part: Part) -> Json:
 
 def _response(message: Message, call: ToolCall) -> Raw:
     result = result_of(message)
+    if written := as_written(message, API):
+        given = {key: value for key, value in written["functionResponse"].items() if key != "id"}
+        given |= {"id": call.native["id"]} if call.native and "id" in call.native else {}
+        return spliced([written | {"functionResponse": given}])
     # Always text: Gemini 3 takes a `$ref` key in a structured response for a reference to a part.
     texts = [part.text for part in result.parts if isinstance(part, Text)]
     output = texts if len(texts) > 1 else result.text

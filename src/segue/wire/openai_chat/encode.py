@@ -9,7 +9,9 @@ from segue.core.json import Json, dumps
 from segue.core.messages import Audio, File, Image, Message, Part, Reasoning, Text, ToolCall
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import data_url, flagged, input_audio, renamed, result_of
+from segue.wire.encoding import as_written, data_url, flagged, input_audio, renamed, result_of, wants_marks
+
+API = "openai-chat"
 
 
 def encode(view: View, model: Model, stream: bool) -> Json:
@@ -27,7 +29,7 @@ def encode(view: View, model: Model, stream: bool) -> Json:
     if view.schema:
         schema = {"name": "output", "schema": view.schema, "strict": True}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
-    if facts.cache_marks and options.get("cache"):
+    if facts.cache_marks and wants_marks(view, API):
         body["cache_control"] = {"type": "ephemeral"}  # OpenRouter's way to ask for Claude's cache.
     if stream:
         body["stream"] = True
@@ -38,7 +40,7 @@ def encode(view: View, model: Model, stream: bool) -> Json:
 
 def _tool(tool: Tool, _: None) -> Raw:
     function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return Raw(dumps({"type": "function", "function": function}))
+    return Raw(dumps(as_written(tool, API) or {"type": "function", "function": function}))
 
 
 def _thinking_message(message: Message, facts: Facts) -> Raw:
@@ -47,7 +49,16 @@ def _thinking_message(message: Message, facts: Facts) -> Raw:
 
 def _message(message: Message, facts: Facts, filler: str | None = None) -> Raw:
     wire: Json
-    if message.role == "tool":
+    written, unknown = as_written(message, API), message.source and message.source.unknown
+    # Dialects differ, so a model that the catalogue knows gets its own wherever that loses nothing.
+    takes = (
+        facts.system == "anywhere"
+        if message.role == "system"
+        else message.role == "user" and (facts.vision or facts.audio)
+    )
+    if written and (unknown or takes or facts.window is None):
+        wire = _as_written(written, message, facts, filler)
+    elif message.role == "tool":
         result = result_of(message)
         wire = {"role": "tool", "tool_call_id": result.call_id, "content": flagged(result)}
     elif message.role == "assistant":
@@ -58,6 +69,19 @@ def _message(message: Message, facts: Facts, filler: str | None = None) -> Raw:
     else:
         wire = {"role": message.role, "content": [_part(part) for part in message.parts]}
     return Raw(dumps(wire))
+
+
+def _as_written(written: Json, message: Message, facts: Facts, filler: str | None) -> Json:
+    if message.role == "tool":
+        return written | {"tool_call_id": result_of(message).call_id}
+    if message.role != "assistant":
+        return written if facts.system == "anywhere" else written | {"role": message.role}
+    if facts.window is None and any(type(part) is Reasoning for part in message.parts):
+        return written
+    # Each dialect refuses the reasoning fields of the others.
+    others = {name: value for name, value in written.items() if not name.startswith("reasoning")}
+    own = _assistant(message, facts, filler)
+    return own | others if facts.window is None else others | own
 
 
 def _assistant(message: Message, facts: Facts, filler: str | None) -> Json:

@@ -11,6 +11,7 @@ from segue.core.messages import Image, Opaque
 from segue.core.replies import Stop, Usage
 from segue.wire.draft import Draft, Piece
 from segue.wire.openai_chat.decode import stated_cost
+from segue.wire.openai_responses.calls import CUSTOM, identified
 
 STOPS: dict[str, Stop] = {"completed": "stop", "max_output_tokens": "length", "content_filter": "content_filter"}
 _LIFECYCLE = ("response.created", "response.in_progress", "response.queued", "keepalive", "ping")
@@ -64,7 +65,7 @@ class ResponsesDecoder:
         elif kind == "response.function_call_arguments.delta" and event.output_index in self._calls:
             draft.arguments(self._calls[event.output_index], event.delta or "")
         elif kind == "response.output_item.added" and event.item and event.item.get("type") == "function_call":
-            self._calls[event.output_index] = draft.call(event.item.get("call_id"), event.item.get("name") or "")
+            self._calls[event.output_index] = self._call(event.item)
         elif kind == "response.output_item.done" and event.item:
             self._done.add(event.item.get("type", ""))
             self._item(event.item, event.output_index)
@@ -102,19 +103,24 @@ class ResponsesDecoder:
                 draft.reasoning(summary if summary == content else summary + content)
             draft.sign_reasoning({"summary": []} | _some(item, "type", "id", "summary", "content", "encrypted_content"))
             draft.end_reasoning()
-        elif kind == "function_call":
-            call = self._calls.pop(index, None) or draft.call(item.get("call_id"), item.get("name") or "")
+        elif kind == "function_call" or (kind == CUSTOM and identified(item)[0] in draft.tools):
+            call = self._calls.pop(index, None) or self._call(item)
             if not any(call.chunks):
-                draft.arguments(call, item.get("arguments") or "")
+                draft.arguments(call, {"input": item["input"]} if kind == CUSTOM else item.get("arguments") or "")
             elif isinstance(item.get("arguments"), str) and item["arguments"]:
                 call.chunks = [item["arguments"]]
-            call.native = _some(item, "id", "namespace", "caller")
+            call.native = identified(item)[1]
             call.cut = item.get("status") == "incomplete"
         elif kind == "image_generation_call" and item.get("result"):
             media_type = f"image/{item.get('output_format') or 'png'}"
             draft.add(Image(base64.b64decode(item["result"]), media_type, native=_some(item, "type", "id", "status")))
         else:
             draft.add(Opaque(item))
+
+    def _call(self, item: Json) -> Piece:
+        # A namespace that came through `extra` is no tool of ours, so its calls keep their own names.
+        flat = identified(item)[0]
+        return self._draft.call(item.get("call_id"), flat if flat in self._draft.tools else item.get("name") or "")
 
     def _finish(self, response: _Response) -> None:
         draft = self._draft

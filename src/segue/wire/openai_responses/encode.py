@@ -7,17 +7,25 @@ from segue.core.json import Json, dumps
 from segue.core.messages import Audio, File, Image, Message, Opaque, Part, Reasoning, Text, ToolCall
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import data_url, flagged, input_audio, renamed, result_of, spliced
+from segue.wire.encoding import as_written, data_url, flagged, input_audio, renamed, result_of, spliced
+from segue.wire.openai_responses.calls import CUSTOM
+
+API = "openai-responses"
 
 
 def encode(view: View, model: Model, stream: bool) -> Json:
-    options = view.options
-    body: Json = {"model": model.id, "input": [m.derive(_items, None) for m in view.messages], "store": False}
+    options, messages = view.options, view.messages
+    body: Json = {"model": model.id, "store": False}
+    if isinstance(instructions := as_written(messages[0], API), str):
+        body["instructions"], messages = instructions, messages[1:]
+    body["input"] = [message.derive(_items, None) for message in messages]
+    if "passed" in options:
+        _pair_outputs(body["input"], messages)
     body |= renamed(options, {"temperature": "temperature", "top_p": "top_p", "max_tokens": "max_output_tokens"})
     if model.facts.reasoning:
         body["include"] = ["reasoning.encrypted_content"]
     if view.tools:
-        body["tools"] = [tool.derive(_tool, None) for tool in view.tools]
+        body["tools"] = [tool.derive(_tool, None) for tool in view.tools if as_written(tool, API) != {}]
     if choice := options.get("tool_choice"):
         body["tool_choice"] = choice if choice in ("auto", "none", "required") else {"type": "function", "name": choice}
     if view.schema:
@@ -30,15 +38,30 @@ def encode(view: View, model: Model, stream: bool) -> Json:
 def _tool(tool: Tool, _: None) -> Raw:
     # Unless told otherwise, Responses makes a schema strict, and with that every optional parameter required.
     wire = {"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return Raw(dumps(wire | {"strict": False}))
+    return Raw(dumps(as_written(tool, API) or wire | {"strict": False}))
+
+
+def _pair_outputs(items: list[Raw], messages: list[Message]) -> None:
+    """The output of a custom tool's call is an item of another type."""
+    custom = {c.id for m in messages for c in m.tool_calls if c.native and c.native.get("type") == CUSTOM}
+    for at, message in enumerate(messages if custom else ()):
+        if message.role == "tool" and result_of(message).call_id in custom:
+            items[at] = spliced([_result(message) | {"type": f"{CUSTOM}_output"}])
+
+
+def _result(message: Message) -> Json:
+    result = result_of(message)
+    plain = all(isinstance(part, Text) for part in result.parts)
+    output = flagged(result) if plain else [_input(part) for part in result.parts]
+    wire: Json = as_written(message, API) or {"output": output}
+    return wire | {"type": "function_call_output", "call_id": result.call_id}
 
 
 def _items(message: Message, _: None) -> Raw:
     if message.role == "tool":
-        result = result_of(message)
-        plain = all(isinstance(part, Text) for part in result.parts)
-        output = flagged(result) if plain else [_input(part) for part in result.parts]
-        return spliced([{"type": "function_call_output", "call_id": result.call_id, "output": output}])
+        return spliced([_result(message)])
+    if written := as_written(message, API):
+        return spliced(written)
     if message.role != "assistant":
         plain = len(message.parts) == 1 and type(message.parts[0]) is Text
         content = message.text if plain else [_input(part) for part in message.parts]
@@ -54,6 +77,8 @@ def _output(part: Part) -> Json | None:
         content = [{"type": "output_text", "text": part.text, "annotations": []}]
         return {"type": "message", "role": "assistant", "status": "completed", "content": content} | (part.native or {})
     if isinstance(part, ToolCall):
+        if part.native and part.native.get("type") == CUSTOM:
+            return {"call_id": part.id, "name": part.name, "input": part.arguments.get("input", "")} | part.native
         arguments = dumps(part.arguments).decode()
         return {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": arguments} | (
             part.native or {}

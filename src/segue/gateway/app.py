@@ -1,0 +1,153 @@
+"""The ASGI application: which endpoint a request is for, who may use it, and how a failure is told."""
+
+import asyncio
+import functools
+import logging
+import math
+import re
+import time
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from segue.client import Client
+from segue.core.errors import Error, StoreError
+from segue.gateway import media, reports, stored
+from segue.gateway.access import ANYONE, Access
+from segue.gateway.calls import Call, reported_all
+from segue.gateway.chat import Chat
+from segue.gateway.http import Exchange, Left, Receive, Scope, Send
+from segue.wire.answering import Answer, Failure
+from segue.wire.inbound import CHAT, GEMINI, MESSAGES, RESPONSES
+
+log = logging.getLogger("segue.gateway")
+
+_GEMINI = re.compile(r"/v1(?:beta|alpha)?/models/(.+):(generateContent|streamGenerateContent|countTokens)")
+_BODIES = 16
+"""The requests that are under way may together hold as many bytes as so many of the largest."""
+_SWEEP = 3600
+
+
+class Endpoint(Struct, frozen=True):
+    """Who may call belongs to the endpoint itself, so that routing and access cannot disagree about a path."""
+
+    method: Literal["GET", "POST"]
+    handle: Callable[[Call], Awaitable[None]]
+    who: Literal["anyone", "key", "admin"] = "key"
+    errors: type[Answer] = CHAT.answer
+
+
+async def _unknown(call: Call) -> None:
+    raise Failure(404, "not_found", "The gateway has no such endpoint. A base URL for OpenAI's SDK ends with /v1.")
+
+
+class Gateway:
+    """An ASGI app that serves a client. Run it with `segue serve`, or mount it in an app of your own.
+
+    `workers` is the number of processes that serve it. With more than one, a key's limits need Redis.
+    """
+
+    def __init__(self, client: Client, workers: int = 1) -> None:
+        self.client = client
+        self._access = Access(client.router, alone=workers == 1)
+        self.keys = self._access.keys
+        self._requests = self._bytes = 0
+        self._swept = -math.inf
+        self._sweeper: asyncio.Task[None] | None = None
+        assert client.metrics  # They count from the first time that they are asked for.
+        chat, responses, messages, self._gemini = map(Chat, (CHAT, RESPONSES, MESSAGES, GEMINI))
+        self._endpoints = {
+            "/v1/chat/completions": Endpoint("POST", chat.answer),
+            "/v1/responses": Endpoint("POST", responses.answer),
+            "/v1/responses/input_tokens": Endpoint("POST", responses.count),
+            "/v1/messages": Endpoint("POST", messages.answer, errors=MESSAGES.answer),
+            "/v1/messages/count_tokens": Endpoint("POST", messages.count, errors=MESSAGES.answer),
+            "/v1/embeddings": Endpoint("POST", media.embeddings),
+            "/v1/images/generations": Endpoint("POST", media.images),
+            "/v1/models": Endpoint("GET", reports.models),
+            "/v1beta/models": Endpoint("GET", reports.gemini_models, errors=GEMINI.answer),
+            "/health": Endpoint("GET", reports.alive, "anyone"),
+            "/ready": Endpoint("GET", reports.ready, "anyone"),
+            "/metrics": Endpoint("GET", reports.metrics, "admin"),
+            "/ui/figures": Endpoint("GET", reports.figures, "admin"),
+        } | {path: Endpoint("GET", functools.partial(reports.page, path=path), "admin") for path in reports.PAGE}
+
+    def _endpoint(self, exchange: Exchange) -> Endpoint:
+        path = exchange.scope["path"].removeprefix(exchange.scope.get("root_path", ""))
+        if endpoint := self._endpoints.get(path):
+            return endpoint
+        if not (found := _GEMINI.fullmatch(path)):
+            return Endpoint(exchange.scope["method"], _unknown)
+        streams, events = found[2] == "streamGenerateContent", exchange.query.get("alt") == "sse"
+        answer = functools.partial(self._gemini.answer, stream=streams and events, listed=streams)
+        handle = functools.partial(self._gemini.count if found[2] == "countTokens" else answer, model=found[1])
+        return Endpoint("POST", handle, errors=GEMINI.answer)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+        exchange = Exchange(scope, receive, send)
+        endpoint, call = self._endpoint(exchange), Call(self.client, exchange, ANYONE, b"")
+        try:
+            if endpoint.who != "anyone":
+                call.key = await self._access.caller(exchange, in_query=endpoint.errors is GEMINI.answer)
+            if endpoint.who == "admin" and not call.key.admin:
+                raise Failure(403, "admin", "This needs an admin key: `segue keys create NAME --admin`.")
+            if scope["method"].replace("HEAD", "GET") != endpoint.method and endpoint.handle is not _unknown:
+                raise Failure(405, "method", f"This endpoint takes {endpoint.method}.")
+            await (self._post(call, endpoint) if endpoint.method == "POST" else endpoint.handle(call))
+            return
+        except Left:
+            return
+        except Failure as refusal:
+            failure = refusal
+        except Error as error:
+            failure = Failure.of(error)
+        except Exception:
+            log.exception("The gateway failed on a request.")
+            failure = Failure(500, "server", "The gateway failed. Its log has the cause.")
+        await _tell(call, endpoint, failure)
+
+    async def _post(self, call: Call, endpoint: Endpoint) -> None:
+        """Read a body and have it handled, within the gateway's limits and the key's."""
+        settings = self.client.config.gateway
+        most = settings.max_body << 20
+        size = min(int(call.exchange.headers.get(b"content-length", 0)), most)
+        if self._requests >= settings.max_requests or self._bytes + size > _BODIES * most:
+            raise Failure(429, "rate_limit", "The gateway has too many requests under way (gateway.max_requests).", 1)
+        self._requests, self._bytes, place = self._requests + 1, self._bytes + size, None
+        try:
+            call.body = await call.exchange.body(most)
+            place = await self._access.admit(call.key, len(call.body) // 4)
+            if time.monotonic() > self._swept + _SWEEP:
+                self._swept, self._sweeper = time.monotonic(), asyncio.create_task(self._sweep())
+            await endpoint.handle(call)
+        except Error as error:
+            call.attempts = error.attempts or call.attempts
+            raise
+        finally:
+            self._requests, self._bytes = self._requests - 1, self._bytes - size
+            if place:
+                used = sum([attempt.usage.input + attempt.usage.output for attempt in call.attempts])
+                await place[0].leave(place[1], used or place[1].tokens)
+
+    async def _sweep(self) -> None:
+        try:
+            await stored.forget_old(self.client.shelf, self.client.config.gateway.keep_responses)
+        except StoreError as problem:
+            log.warning("Old responses could not be deleted. %s", problem)
+
+
+async def _tell(call: Call, endpoint: Endpoint, failure: Failure) -> None:
+    if call.exchange.started:
+        return await call.fail(failure) if call.fail else None
+    last = call.attempts[-1] if call.attempts else None
+    headers = reported_all(last.model, call.attempts, last.changes) if last else []
+    if failure.wait is not None:
+        headers.append((b"retry-after", b"%d" % math.ceil(failure.wait)))
+    if failure.status == 401 and endpoint.who == "admin":
+        headers.append((b"www-authenticate", b'Basic realm="Segue: an admin key is the password"'))
+    if last:  # The SDKs of OpenAI and Anthropic obey this. Their retries would multiply the gateway's.
+        headers.append((b"x-should-retry", b"false"))
+    return await call.exchange.json(endpoint.errors.error(failure), headers, failure.status)

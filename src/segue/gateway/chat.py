@@ -1,0 +1,97 @@
+"""The chat endpoints: a codec run backwards at each end of a client's step."""
+
+import asyncio
+
+from msgspec.structs import replace
+
+from segue.agent.step import step
+from segue.core import tokens
+from segue.core.errors import ContextOverflowError, InputError
+from segue.core.replies import Change, Reply
+from segue.core.requests import Request, build
+from segue.gateway import guards, stored
+from segue.gateway.calls import Call, reported, reported_all
+from segue.gateway.relay import Relay
+from segue.wire.accepting import Accepted, Memo
+from segue.wire.answering import Answer, Failure, Inbound
+
+
+class Chat:
+    """One format's endpoints. Gemini's have the model, and whether to stream, in the path."""
+
+    def __init__(self, inbound: Inbound) -> None:
+        self.inbound = inbound
+        self._memos = (Memo(), Memo())
+
+    def _request(self, call: Call, model: str | None) -> tuple[Accepted, Request]:
+        accepted = call.parsed(self.inbound.accept, self._memos)
+        passed, messages, tools = accepted.passed, accepted.messages, accepted.tools
+        options = call.options(model or passed.model, accepted.options)
+        guards.check(accepted, call.client.config.gateway.allow)
+        if not (messages or passed.needed or accepted.previous):
+            raise InputError("The request has no messages.")
+        passed.model, options["passed"] = options["model"] or "", passed
+        passed.unknown = [*{name: 0 for item in (*messages, *tools) if item.source for name in item.source.unknown}]
+        if self.inbound.flags and (flags := call.exchange.header(self.inbound.flags.encode())):
+            # Claude Code names its own way to sign in, which is not the operator's.
+            kept = [flag for flag in map(str.strip, flags.split(",")) if flag.isascii() and "oauth" not in flag]
+            passed.headers = {self.inbound.flags: ",".join(filter(str.isprintable, kept))} if kept else {}
+            passed.only_here = [*passed.only_here, f"the header {self.inbound.flags}"]
+        request = build((), options | {"tools": tools})
+        return accepted, replace(request, messages=messages, schema=accepted.schema)
+
+    async def count(self, call: Call, model: str | None = None) -> None:
+        """Segue's estimate, which needs no provider and so holds for every model."""
+        accepted, request = self._request(call, model)
+        headers = reported(accepted.passed.model, 0, [Change("estimate", "counted by Segue's estimate")])
+        await call.exchange.json({"totalTokens" if model else "input_tokens": _size(request)}, headers)
+
+    async def answer(self, call: Call, model: str | None = None, stream: bool = False, listed: bool = False) -> None:
+        """`listed` puts a whole reply in an array, which is Gemini's stream without `alt=sse`."""
+        accepted, request = self._request(call, model)
+        accepted.stream |= stream
+        answer, exchange = self.inbound.answer(accepted), call.exchange
+        if accepted.stream:
+            return await _stream(call, answer, request)
+        reply = await exchange.attend(_reply(call, answer, request, None))
+        answer.start(reply.usage.input)
+        answer.replay(reply)
+        body = answer.finish(reply)
+        return await exchange.json([body] if listed else body, reported_all(reply.model, reply.attempts, reply.changes))
+
+
+async def _stream(call: Call, answer: Answer, request: Request) -> None:
+    relay = Relay(call.exchange, answer, lambda: _size(request))
+    call.fail = relay.fail
+    heart = asyncio.create_task(relay.beat(call.client.config.gateway.heartbeat))
+    try:
+        reply = await call.exchange.attend(_reply(call, answer, request, relay))
+    except ContextOverflowError as error:
+        if not call.exchange.header(b"originator").startswith("codex"):
+            raise
+        return await relay.fail(Failure.of(error))  # Codex knows an overflow only from an event of the stream.
+    finally:
+        heart.cancel()
+    return await relay.finish(reply)
+
+
+async def _reply(call: Call, answer: Answer, request: Request, relay: Relay | None) -> Reply:
+    """The model's reply. Whatever is to be stored is, before the caller learns that the reply is complete."""
+    accepted = answer.accepted
+    if b"x-segue-session" in call.exchange.headers:
+        name = call.exchange.header(b"x-segue-session")
+        reply = await stored.turn(call, name, accepted, request.options, relay)
+    else:
+        instructions, new = accepted.messages[: accepted.unstored], accepted.messages[accepted.unstored :]
+        if accepted.previous:
+            request = replace(request, messages=instructions + await stored.before(call, accepted.previous) + new)
+        reply = await step(call.client.router, request, relay)
+        call.attempts = reply.attempts
+        if accepted.store:
+            await stored.keep(call, answer.id, accepted.previous, [*new, reply.message])
+    call.attempts = reply.attempts
+    return reply
+
+
+def _size(request: Request) -> int:
+    return sum(map(tokens.of_message, request.messages)) + tokens.of_request(request)

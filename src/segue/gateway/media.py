@@ -1,0 +1,76 @@
+"""The endpoints for embeddings and for pictures, as OpenAI has them."""
+
+import struct
+import time
+
+from segue.core.errors import InputError
+from segue.core.json import Json
+from segue.core.passing import Passed
+from segue.core.requests import Options
+from segue.gateway.calls import Call, reported_all
+from segue.gateway.guards import check_fields
+from segue.routing.embeddings import embed
+from segue.routing.images import image
+from segue.wire.accepting import opened, text
+from segue.wire.answering import Failure
+from segue.wire.encoding import data_url
+
+_MOST_TEXTS = 2048
+"""As at OpenAI."""
+
+
+def _read(data: bytes, default: str | None, *own: str) -> tuple[str, Json, Json]:
+    """The model, the fields named in `own`, and the others."""
+    body = opened(data)
+    model = text(body.pop("model") if default is None else body.pop("model", default))
+    return model, {name: body.pop(name) for name in own if name in body}, body
+
+
+def _options(call: Call, model: str, fields: Json) -> Options:
+    check_fields(fields, call.client.config.gateway.allow)
+    return call.options(model, {"user": fields.get("user")}) | {"passed": Passed(api="openai", fields=fields)}
+
+
+async def embeddings(call: Call) -> None:
+    default = call.client.config.purposes.get("embed")
+    model, given, fields = call.parsed(_read, default, "input", "dimensions", "encoding_format")
+    texts = given.get("input", [])
+    if not (isinstance(texts, str) or (isinstance(texts, list) and 0 < len(texts) <= _MOST_TEXTS)):
+        raise InputError(f"`input` takes a text, or 1 to {_MOST_TEXTS:,} of them. Token numbers are not served.")
+    if (encoding := given.get("encoding_format", "float")) not in ("float", "base64"):
+        raise InputError("`encoding_format` is float or base64.")
+    work = embed(call.client.router, texts, _options(call, model, fields), dimensions=given.get("dimensions"))
+    made = await call.exchange.attend(work)
+    call.attempts = made.attempts
+    vectors = [struct.pack(f"<{len(v)}f", *v) for v in made.vectors] if encoding == "base64" else made.vectors
+    body = {
+        "object": "list",
+        "model": made.model,
+        "data": [{"object": "embedding", "index": n, "embedding": vector} for n, vector in enumerate(vectors)],
+        "usage": {"prompt_tokens": made.usage.input, "total_tokens": made.usage.input},
+    }
+    await call.exchange.json(body, reported_all(made.model, made.attempts, made.changes))
+
+
+async def images(call: Call) -> None:
+    default = call.client.config.purposes.get("image")
+    model, given, fields = call.parsed(_read, default, "prompt", "n", "size", "response_format", "stream")
+    if given.get("stream"):
+        raise InputError("Pictures are not streamed. Leave `stream` out.")
+    options = _options(call, model, fields)
+    work = image(call.client.router, given.get("prompt", ""), options, n=given.get("n", 1), size=given.get("size"))
+    reply = await call.exchange.attend(work)
+    call.attempts, usage = reply.attempts, reply.usage
+    if not reply.images:
+        raise Failure(400, "moderation_blocked", reply.text or f"The model made no picture ({reply.raw_stop}).")
+    linked = given.get("response_format") == "url"
+    body = {
+        "created": int(time.time()),
+        "data": [{"url": data_url(made)} if linked or made.url else {"b64_json": made.data} for made in reply.images],
+        "usage": {
+            "input_tokens": usage.input,
+            "output_tokens": usage.output,
+            "total_tokens": usage.input + usage.output,
+        },
+    }
+    await call.exchange.json(body, reported_all(reply.model, reply.attempts, reply.changes))

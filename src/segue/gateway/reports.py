@@ -1,0 +1,83 @@
+"""The endpoints that only tell: models, health, metrics, and the page with its figures."""
+
+import asyncio
+import functools
+from importlib import resources
+
+from segue.core.errors import StoreError
+from segue.gateway.calls import Call
+from segue.gateway.guards import served
+from segue.wire.answering import Failure
+
+PAGE = {"/ui": "index.html", "/ui/": "index.html", "/ui/app.js": "app.js", "/ui/style.css": "style.css"}
+_TYPES = {"html": b"text/html", "js": b"text/javascript", "css": b"text/css"}
+_SEALED = [
+    (b"content-security-policy", b"default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cache-control", b"no-store"),
+]
+
+
+async def models(call: Call) -> None:
+    """One list with the fields of both OpenAI's and Anthropic's."""
+    names = served(call.client.router, call.key)
+    fixed = {
+        "object": "model",
+        "type": "model",
+        "created": 0,
+        "created_at": "1970-01-01T00:00:00Z",
+        "owned_by": "segue",
+    }
+    data = [{"id": name, "display_name": name} | fixed for name in names]
+    await call.exchange.json({"object": "list", "data": data, "has_more": False})
+
+
+async def gemini_models(call: Call) -> None:
+    names = served(call.client.router, call.key)
+    await call.exchange.json({"models": [{"name": f"models/{name}", "displayName": name} for name in names]})
+
+
+async def alive(call: Call) -> None:
+    await call.exchange.json({"status": "ok"})
+
+
+async def ready(call: Call) -> None:
+    """Ready while the store answers. Providers that are down are no reason to take a replica away."""
+    try:
+        async with asyncio.timeout(5):
+            await call.client.shelf.store.read("gateway:ready")
+    except (StoreError, TimeoutError):
+        raise Failure(503, "store", "The store does not answer.") from None
+    await alive(call)
+
+
+async def metrics(call: Call) -> None:
+    text = await asyncio.to_thread(call.client.metrics.render)
+    await call.exchange.respond(text, b"text/plain; version=0.0.4; charset=utf-8")
+
+
+@functools.cache
+def _asset(name: str) -> bytes:
+    return resources.files("segue.gateway").joinpath("ui", name).read_bytes()
+
+
+async def page(call: Call, path: str) -> None:
+    name, body = PAGE[path], _asset(PAGE[path])
+    if path.endswith("/"):  # The page's addresses are relative, so that it works wherever it is mounted.
+        body = body.replace(b'"ui/', b'"')
+    await call.exchange.respond(body, _TYPES[name.rpartition(".")[2]] + b"; charset=utf-8", _SEALED)
+
+
+async def figures(call: Call) -> None:
+    """All that the page shows."""
+    client, query = call.client, call.exchange.query
+    by, since, period = query.get("by", "purpose"), query.get("since", "24h"), query.get("period", "hour")
+    shown = {
+        "total": await client.ausage(since=since),
+        "groups": await client.ausage([by], since),
+        "series": await client.ausage([period, by], since),
+        "health": await client.ahealth(),
+        "calls": await client.arecords(100, since),
+        "models": served(client.router, call.key),
+    }
+    await call.exchange.json(shown, _SEALED)

@@ -1,0 +1,40 @@
+"""Running totals of a history's size, so that a turn measures only what is new."""
+
+from collections.abc import Sequence
+
+from segue.catalog.facts import Model
+from segue.core.messages import Message
+from segue.handoff.parts import size
+from segue.handoff.shrink import masked
+
+
+class Sizes:
+    """One history as one model would see it, in estimated tokens."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.masked: list[Message] = []
+        """The history with its tool results masked."""
+        self._messages: list[Message] = []
+        self._totals = [(0, 0, 0)]
+        """Before each message: the tokens, the tokens with results masked, and how many results that masks."""
+
+    def follow(self, history: Sequence[Message]) -> None:
+        """Take in the history as it is now."""
+        while self._messages != list(history[: len(self._messages)]):  # A failed turn's messages were never stored.
+            del self._messages[-1], self.masked[-1], self._totals[-1]
+        for message in history[len(self._messages) :]:
+            short, (whole, least, count) = masked(message), self._totals[-1]
+            own = size(message, self.model)
+            less = own if short is message else size(short, self.model)
+            self._totals.append((whole + own, least + less, count + (short is not message)))
+            self._messages.append(message)
+            self.masked.append(short)
+
+    def of(self, span: range, mask: bool = False) -> int:
+        """The tokens of the messages in a span."""
+        return self._totals[span.stop][mask] - self._totals[span.start][mask] if span else 0
+
+    def masks(self, span: range) -> int:
+        """How many results in a span would be masked."""
+        return self._totals[span.stop][2] - self._totals[span.start][2] if span else 0

@@ -1,0 +1,175 @@
+"""A caller's Responses request."""
+
+import itertools
+from typing import Any
+
+from segue.core.errors import InputError
+from segue.core.inputs import from_url, read_call, read_part
+from segue.core.json import Json
+from segue.core.messages import File, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
+from segue.core.passing import Passed, Source
+from segue.core.tools import Tool
+from segue.wire.accepting import (
+    UNREADABLE,
+    Accepted,
+    Memos,
+    level_of,
+    message_from,
+    opened,
+    rest,
+    system_from,
+    take,
+    text,
+    tool_from,
+)
+from segue.wire.carrier import BLANK, is_carrier
+from segue.wire.openai_chat.accept import choose, schema_in
+from segue.wire.openai_responses.calls import CUSTOM, flat_name, identified
+from segue.wire.openai_responses.encode import API
+
+MINTED = "_segue"
+"""What follows the prefix of an id that the gateway made up, and that no provider knows."""
+_OUTPUTS = ("function_call_output", f"{CUSTOM}_output")
+_ONE_STRING = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+
+
+def accept(data: bytes, _: Memos) -> Accepted:
+    """The request in a body."""
+    body = opened(data)
+    passed = Passed(api=API, model=text(body.pop("model")))
+    accepted = Accepted(passed=passed, stream=bool(body.pop("stream", False)), store=body.get("store") is not False)
+    shown = ("instructions", "tools", "tool_choice", "previous_response_id", "metadata", "parallel_tool_calls")
+    accepted.echo = {"response": {name: body[name] for name in shown if name in body}, "tools": {}}
+    if body.get("background"):
+        raise InputError("`background` is not served. Stream the response instead.")
+    if text(body.get("previous_response_id", "")).startswith(f"resp{MINTED}"):
+        accepted.previous = body.pop("previous_response_id").removeprefix(f"resp{MINTED}")
+    passed.needed = [name for name in ("previous_response_id", "conversation", "prompt") if name in body]
+    instructions, items = text(body.pop("instructions", "")), body.pop("input")
+    system = system_from([instructions], Source(API, instructions))
+    accepted.unstored = len(system)
+    items = [{"role": "user", "content": items}] if isinstance(items, str) else items
+    accepted.messages = system + _messages(items, held_elsewhere=bool(passed.needed))
+    for wire in body.pop("tools", ()):
+        _offer(wire, accepted)
+    _settings(body, accepted)
+    return accepted
+
+
+def _settings(body: Json, accepted: Accepted) -> None:
+    passed, options = accepted.passed, accepted.options
+    options |= take(body, temperature="temperature", top_p="top_p", max_tokens="max_output_tokens")
+    options["user"] = body.get("safety_identifier") or body.get("user")
+    if choice := body.pop("tool_choice", None):
+        choose(choice, accepted)
+    if reasoning := body.pop("reasoning", None):
+        passed.reasoning, options["reasoning"] = {"reasoning": reasoning}, level_of(reasoning.get("effort"))
+        passed.only_here += [f"reasoning.{name}" for name in rest(reasoning, "effort", "summary")]
+    settings = dict(body.pop("text", {}))
+    if format := settings.pop("format", None):
+        passed.output, accepted.schema = {"text": {"format": format}}, schema_in(format)
+    if "top_logprobs" in body:
+        passed.lost.append("the reply's logprobs")
+    if (include := body.pop("include", [])) == ["reasoning.encrypted_content"]:
+        passed.hints["include"], include = include, []
+    given = {"text": settings, "include": include, "store": body.pop("store", False)}
+    passed.fields = body | {name: value for name, value in given.items() if value}
+
+
+def _offer(wire: Json, accepted: Accepted) -> None:
+    if wire["type"] not in ("function", "custom", "namespace"):
+        accepted.passed.tools.append(wire)
+        return
+    namespace = text(wire["name"]) if wire["type"] == "namespace" else None
+    for at, inner in enumerate(wire["tools"] if namespace else [wire]):
+        # To a model of this format, the first tool of a namespace brings the others along.
+        unknown = rest(inner, "type", "name", "description", "parameters", "format")
+        accepted.tools.append(tool := _tool(inner, namespace, Source(API, {} if at else wire, tuple(unknown))))
+        accepted.echo["tools"][tool.name] = (namespace, inner["name"], inner["type"] == "custom")
+
+
+def _tool(wire: Json, namespace: str | None, source: Source) -> Tool:
+    name, description = flat_name(namespace, text(wire["name"])), wire.get("description") or ""
+    if wire["type"] != "custom":
+        return tool_from(source, name, description, wire.get("parameters"))
+    description += "\n\nPut the raw input in the string argument `input`."
+    if grammar := (wire.get("format") or {}).get("definition"):
+        description += f" It must follow this {wire['format'].get('syntax')} grammar:\n{grammar}"
+    return tool_from(source, name, description.strip(), _ONE_STRING)
+
+
+def _messages(items: list[Json], held_elsewhere: bool) -> list[Message]:
+    """Each run of the model's items is one message. So is a result to no function call that is here."""
+    calls = {item.get("call_id") for item in items if item.get("type") in ("function_call", CUSTOM)}
+    others = {item.get("call_id") for item in items if item.get("type") not in _OUTPUTS} - calls
+
+    def by_model(item: Json) -> bool:
+        if item.get("type") in _OUTPUTS:
+            return item["call_id"] in others or (held_elsewhere and item["call_id"] not in calls)
+        return bool(item.get("type", "message") != "message" or item.get("role", "assistant") == "assistant")
+
+    messages: list[Message] = []
+    cleaned = [{key: value for key, value in item.items() if value is not None} for item in items]
+    for modelled, group in itertools.groupby(cleaned, by_model):
+        run = list(group)
+        messages += [_assistant(run)] if modelled else map(_given, run)
+    return messages
+
+
+def _given(item: Json) -> Message:
+    if item.get("type") in _OUTPUTS:
+        content: Any = item["output"]
+        unknown = rest(item, "type", "id", "status", "call_id", "output")
+        if not isinstance(content, str):
+            content = tuple(UNREADABLE if isinstance(p, Opaque) else p for p in _content(content, unknown)) or ""
+        return Message("tool", (ToolResult(text(item["call_id"]), content),)).written(Source(API, item, tuple(unknown)))
+    unknown = rest(item, "type", "id", "status", "role", "content")
+    parts = _content(item["content"], unknown)
+    return message_from(item["role"], parts, Source(API, [item], tuple(unknown)))
+
+
+def _content(content: Any, unknown: list[str]) -> list[Part]:
+    if isinstance(content, str):
+        return [Text(content)]
+    parts: list[Part] = []
+    for wire in content:
+        if wire["type"] == "input_file" and (url := wire.get("file_url") or wire.get("file_data")):
+            bare = "file_url" not in wire and not url.startswith("data:")
+            parts.append(
+                from_url(f"data:application/pdf;base64,{url}" if bare else url, File, wire.get("filename", ""))
+            )
+        elif wire["type"] in ("input_text", "output_text", "text", "refusal", "input_audio") or wire.get("image_url"):
+            parts.append(read_part(wire))
+            unknown += rest(wire, "type", "text", "refusal", "input_audio", "image_url", "parsed")
+        else:
+            parts.append(Opaque(wire))
+            unknown.append(text(wire["type"]))
+    return parts
+
+
+def _assistant(items: list[Json]) -> Message:
+    parts: list[Part] = []
+    carriers, unknown = [], list[str]()
+    for item in items:
+        kind = item.get("type", "message" if "role" in item else "item_reference")
+        if MINTED in text(item.get("id", "")):
+            carriers.append(BLANK)
+            del item["id"]
+        if kind == "message":
+            said = "".join(part.text for part in _content(item["content"], unknown) if isinstance(part, Text))
+            parts.append(Text(said, {key: item[key] for key in ("id", "phase") if key in item} or None))
+        elif kind == "reasoning":
+            carriers += filter(is_carrier, [item.get("encrypted_content")])
+            parts.append(Reasoning("".join(text(piece["text"]) for piece in item.get("summary", ())), item))
+        elif kind in ("function_call", CUSTOM):
+            parts.append(_call(item))
+        elif not (kind == "image_generation_call" and "id" not in item):
+            parts.append(Opaque(item))
+    return message_from("assistant", parts, Source(API, items, tuple(unknown)), carriers)
+
+
+def _call(item: Json) -> ToolCall:
+    id, (name, native) = text(item["call_id"]), identified(item)
+    item.pop("parsed_arguments", None)  # The SDK's own addition.
+    arguments = {"input": text(item["input"])} if item["type"] == CUSTOM else item.get("arguments")
+    return read_call(id, text(name), arguments, native or None)

@@ -1,0 +1,78 @@
+"""Named sessions, and replies that a request follows."""
+
+import openai
+import pytest
+
+from segue.core import bridge
+from segue.gateway.stored import forget_old
+from tests.endpoints import MODELS, config, refusals
+from tests.gateway.conftest import FORMATS
+from tests.gateway.test_sdks import FUNCTION, SCHEMA
+
+
+def said(seen):
+    return [message["content"] for message in seen.body["messages"]]
+
+
+def test_a_thin_client_sends_only_its_new_message_in_any_format(referee, serve, sqlite_url):
+    gateway = serve(config(referee, store=sqlite_url))
+    for n, model in enumerate(MODELS):
+        response = gateway.ask(
+            FORMATS[n % 4], model, n > 3, text=f"FACT-n{n}", headers={"x-segue-session": "对话".encode()}
+        )
+        assert response.headers["x-segue-model"] == model
+    assert refusals(referee) == []
+    assert {f"FACT-n{n}" for n in range(8)} <= set(referee.log[-1]["facts"])
+
+
+def test_a_session_hands_calls_back_and_keeps_one_system_prompt(referee, serve):
+    sdk = openai.OpenAI(
+        base_url=f"{serve(config(referee)).url}/v1", api_key="x", default_headers={"x-segue-session": "s"}
+    )
+    system, tools = (
+        {"role": "system", "content": "FACT-rule"},
+        [{"type": "function", "function": FUNCTION | {"parameters": SCHEMA}}],
+    )
+    first = sdk.chat.completions.create(
+        model=MODELS[2], tools=tools, messages=[system, {"role": "user", "content": "[call]"}]
+    )
+    result = {"role": "tool", "tool_call_id": first.choices[0].message.tool_calls[0].id, "content": "FACT-result"}
+    second = sdk.chat.completions.create(model=MODELS[2], tools=tools, messages=[system, result])
+    assert ("FACT-result" in second.choices[0].message.content, refusals(referee)) == (True, [])
+    assert (str(referee.log[1]["body"]).count("FACT-rule"), len(referee.log[1]["thoughts"])) == (1, 1)
+
+
+def test_sessions_and_replies_belong_to_the_key_that_made_them(gateway, upstream):
+    gateway.segue.session("s", model="chat/m").add("The operator's own chat")
+    ada, bob = gateway.new_key("ada"), gateway.new_key("bob")
+    for key, text in ((ada, "one"), (bob, "other"), (ada, "two")):
+        gateway.ask(key=key, text=text, headers={"x-segue-session": "s"})
+    assert list(map(said, upstream.seen)) == [["one"], ["other"], ["one", "ok", "two"]]
+    id = gateway.ask("responses", key=ada).json()["id"]
+    assert gateway.ask("responses", key=ada, previous_response_id=id).status_code == 200
+    assert (
+        gateway.ask("responses", key=bob, previous_response_id=id).json()["error"]["code"]
+        == "previous_response_not_found"
+    )
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_previous_response_id_follows_and_branches(stream, serve, upstream, store_url):
+    gateway = serve(upstream.config(store=store_url))
+    sdk = openai.OpenAI(base_url=f"{gateway.url}/v1", api_key="x")
+
+    def ask(text, **more):
+        answer = sdk.responses.create(model="chat/m", input=text, stream=stream, **more)
+        return list(answer)[-1].response.id if stream else answer.id
+
+    first = ask("one", instructions="Only now.")
+    ask("three", previous_response_id=ask("two", previous_response_id=first))
+    ask("other", previous_response_id=first, instructions="New.")
+    assert list(map(said, upstream.seen[2:])) == [["one", "ok", "two", "ok", "three"], ["New.", "one", "ok", "other"]]
+    bridge.run(forget_old(gateway.segue.shelf, 1))
+    assert len(gateway.segue.sessions()) == 4
+    bridge.run(forget_old(gateway.segue.shelf, 0))
+    for gone in (first, ask("secret", store=False)):
+        with pytest.raises(openai.BadRequestError, match="previous response was not found"):
+            ask("more", previous_response_id=gone)
+    assert gateway.segue.sessions() == []
