@@ -22,21 +22,37 @@ class Unavailable(Exception):
 
 def python_of(name: str) -> str:
     """The interpreter for a contender. Whatever is no peer runs in ours."""
-    if name not in PEERS:
+    if not (requirement := (PEERS | {"litellm-proxy": "litellm[proxy]"}).get(name)):
         return sys.executable
     home = FOLDER / name
     python, done = str(home / "bin" / "python"), home / "installed"
     if not done.exists():
-        print(f"Installing {PEERS[name]} in {home}", file=sys.stderr)
+        print(f"Installing {requirement} in {home}", file=sys.stderr)
         uv = shutil.which("uv")
         install = [uv, "pip", "install", "--compile-bytecode", "-p", python] if uv else [python, "-m", "pip", "install"]
-        for command in ([sys.executable, "-m", "venv", "--clear", str(home)], [*install, PEERS[name]]):
-            result = subprocess.run(command, capture_output=True, text=True)
-            if result.returncode:
-                why = (result.stderr or result.stdout).strip().rpartition("\n")[2]
-                raise Unavailable(f"{name} could not be installed: {why}")
+        for command in ([sys.executable, "-m", "venv", "--clear", str(home)], [*install, requirement]):
+            _install(name, command)
         done.touch()
     return python
+
+
+def portkey() -> str:
+    """The script that starts Portkey's gateway."""
+    script = FOLDER / "portkey/node_modules/@portkey-ai/gateway/build/start-server.js"
+    if not script.exists():
+        _install(
+            "portkey",
+            ["npm", "install", "--no-package-lock", "--prefix", str(FOLDER / "portkey"), "@portkey-ai/gateway"],
+        )
+    return str(script)
+
+
+def _install(name: str, command: list[str]) -> None:
+    if not shutil.which(command[0]):
+        raise Unavailable(f"{name} needs {command[0]}.")
+    if (result := subprocess.run(command, capture_output=True, text=True)).returncode:
+        why = (result.stderr or result.stdout).strip().rpartition("\n")[2]
+        raise Unavailable(f"{name} could not be installed: {why}")
 
 
 def distribution(name: str) -> str:

@@ -108,12 +108,7 @@ def _starts(names: list[str], rounds: int) -> Iterator[tuple[str, Figures, Targe
 def judged(figures: Figures, targets: Targets) -> str:
     """Each target beside Segue's measured ratio."""
     peers = [value for name, value in figures.items() if name in PEERS]
-    against, said = figures | ({"best peer": min(peers)} if peers else {}), []
-    for name, most in targets.items():
-        ratio = figures["segue"] / against[name] if name in against else None
-        result = "not measured" if ratio is None else f"{ratio:.3f}, {table.verdict(ratio <= most)}"
-        said.append(f"≤ {most}× {name}: {result}")
-    return "; ".join(said)
+    return table.judged(figures | ({"best peer": min(peers)} if peers else {}), targets)
 
 
 def main() -> None:

@@ -4,9 +4,9 @@ import contextlib
 import os
 
 
-def resident() -> float:
+def resident(pid: int | str = "self") -> float:
     """Resident memory in MB."""
-    with open("/proc/self/statm") as file:
+    with open(f"/proc/{pid}/statm") as file:
         return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 

@@ -1,6 +1,6 @@
 """Results as Markdown."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 
 def figure(value: object) -> str:
@@ -12,6 +12,16 @@ def figure(value: object) -> str:
 
 def verdict(met: bool) -> str:
     return "met" if met else "**missed**"
+
+
+def judged(figures: Mapping[str, float], targets: Mapping[str, float], sign: str = "≤") -> str:
+    """Each target, a multiple of a contender's figure, beside Segue's measured ratio."""
+    said = []
+    for name, bound in targets.items():
+        ratio = figures["segue"] / figures[name] if name in figures else None
+        met = ratio is not None and (ratio <= bound if sign == "≤" else ratio >= bound)
+        said.append(f"{sign} {bound}× {name}: {'not measured' if ratio is None else f'{ratio:.3g}, {verdict(met)}'}")
+    return "; ".join(said)
 
 
 def show(head: Sequence[str], rows: Iterable[Sequence[object]], *notes: str) -> None:

@@ -15,11 +15,15 @@ MODELS = {
 CHAT = MODELS["openai-chat"]
 
 
-def client(url: str, **settings: Any) -> segue.Client:
-    """A client on which each of `MODELS` is at `url`."""
+def config(url: str, **settings: Any) -> dict[str, Any]:
+    """A config in which each of `MODELS` is at `url`."""
     providers = {model.partition("/")[0]: {"base_url": url, "api_key": KEY} for model in MODELS.values()}
     providers["openai-chat"] |= {"like": "openai", "api": "openai-chat"}
-    return segue.Client({"providers": providers, **settings})
+    return {"providers": providers, **settings}
+
+
+def client(url: str, **settings: Any) -> "segue.Client":
+    return segue.Client(config(url, **settings))
 
 
 def small(url: str) -> Call:

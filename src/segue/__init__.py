@@ -20,6 +20,7 @@ __all__ = [
     "File",
     "Format",
     "Image",
+    "Input",
     "InputError",
     "JsonFormatter",
     "Memory",
@@ -86,6 +87,7 @@ if TYPE_CHECKING:
         StreamError,
     )
     from segue.core.events import Event, ReasoningDelta, Restart, TextDelta, ToolCallDelta, Wait
+    from segue.core.inputs import Input
     from segue.core.messages import Audio, File, Image, Message, Opaque, Reasoning, Text, ToolCall, ToolResult, attach
     from segue.core.replies import Attempt, Change, Reply, Usage
     from segue.core.requests import Options, Request
@@ -98,8 +100,8 @@ if TYPE_CHECKING:
     from segue.telemetry.totals import Total
     from segue.wire.format import Format, register_format
 else:
-    _HOMES = "core.errors core.messages core.events core.replies core.tools core.requests core.streams stores.protocol"
-    _HOMES += " memory.protocol telemetry.logs wire.format client agent.teams"
+    _HOMES = "core.errors core.messages core.events core.replies core.tools core.requests core.streams"
+    _HOMES += " stores.protocol memory.protocol telemetry.logs wire.format client agent.teams"
 
     def __getattr__(name: str) -> object:
         """Import a name on first use, the lightest modules first, so that `import segue` costs nothing."""

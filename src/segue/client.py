@@ -1,5 +1,6 @@
 """The front door."""
 
+import difflib
 import os
 import threading
 import time
@@ -20,8 +21,9 @@ from segue.config.validation import validate
 from segue.core import bridge
 from segue.core.bridge import sync
 from segue.core.errors import ConfigError, Error, InputError
-from segue.core.inputs import Input
+from segue.core.inputs import Input, Known
 from segue.core.json import Json
+from segue.core.memo import Memo
 from segue.core.messages import Text
 from segue.core.replies import Attempt, Reply
 from segue.core.requests import Options, Request, Settings, build, checked, suggest
@@ -61,13 +63,6 @@ class SessionOptions(Settings, total=False):
     """Remember lasting facts about the `user`, and recall them."""
 
 
-def _request(messages: Input, options: Mapping[str, Any]) -> Request:
-    request = build(messages, checked(options))
-    if not any(part != _BLANK for message in request.messages for part in message.parts):
-        raise InputError("There is nothing to send.")
-    return request
-
-
 class Client:
     """One interface to every model. Make one and share it: it is safe across threads, event loops and forks.
 
@@ -82,6 +77,7 @@ class Client:
         self.memory = Memories(self.router, memories)
         """Long-term memories: add, list, search and delete them."""
         self._extractor = Extractor(self.router, self.memory)
+        self._known: Known = Memo()
         self._mcp: list[McpSource] = []
         self._metrics: Metrics | None = None
         self._store = store
@@ -96,13 +92,20 @@ class Client:
     def __repr__(self) -> str:
         return f"Client(routes={list(self.config.routes)})"
 
+    def _request(self, messages: Input, options: Mapping[str, Any]) -> Request:
+        request = build(messages, checked(options), None, self._known)
+        for message in request.messages:
+            if message.parts.count(_BLANK) < len(message.parts):
+                return request
+        raise InputError("There is nothing to send.")
+
     @overload
     async def achat(self, messages: Input, *, output: type[T], **options: Unpack[Settings]) -> Reply[T]: ...
     @overload
     async def achat(self, messages: Input, **options: Unpack[Options]) -> Reply: ...
     async def achat(self, messages: Input, **options: Any) -> Reply:
         """One reply to a string, or to a list of strings, parts, messages and OpenAI-style dicts. No tool is run."""
-        return await step(self.router, _request(messages, options), None)
+        return await step(self.router, self._request(messages, options), None)
 
     @overload
     def chat(self, messages: Input, *, output: type[T], **options: Unpack[Settings]) -> Reply[T]: ...
@@ -110,16 +113,16 @@ class Client:
     def chat(self, messages: Input, **options: Unpack[Options]) -> Reply: ...
     def chat(self, messages: Input, **options: Any) -> Reply:
         """One reply to a string, or to a list of strings, parts, messages and OpenAI-style dicts. No tool is run."""
-        return bridge.run(step(self.router, _request(messages, options), None))
+        return bridge.run(step(self.router, self._request(messages, options), None))
 
     def astream(self, messages: Input, **options: Unpack[Options]) -> AsyncStream:
         """As `achat`, with events as they come. The request is sent when you begin to read."""
-        request = _request(messages, options)
+        request = self._request(messages, options)
         return AsyncStream(lambda sink: step(self.router, request, sink))
 
     def stream(self, messages: Input, **options: Unpack[Options]) -> Stream:
         """As `chat`, with events as they come. The request is sent when you begin to read."""
-        request = _request(messages, options)
+        request = self._request(messages, options)
         return Stream(lambda sink: step(self.router, request, sink))
 
     def abatch(
@@ -154,12 +157,16 @@ class Client:
 
     @property
     def shelf(self) -> Shelf:
+        """The session store, with the turns and the histories that this client holds."""
         with self._lock:
             self._shelf = self._shelf or Shelf(self._store or self.router.backends.sessions(), self.config.sessions)
         return self._shelf
 
     def _conduct(self, given: dict[str, Any], name: str | None = None) -> Conduct:
         """How a session is to work, from the options that say so. They are taken out of `given`."""
+        for option in given.keys() - SessionOptions.__optional_keys__ - {"output"}:
+            if hint := difflib.get_close_matches(option, SessionOptions.__optional_keys__, 1, 0.85):
+                raise InputError(f"Unknown option {option}. Did you mean {hint[0]}?")
         toolbox = Toolbox(
             given.pop("approve", None), given.pop("tool_timeout", 120), given.pop("max_result_tokens", 25_000)
         )

@@ -62,18 +62,22 @@ class TeamResult(Struct, Generic[Output], frozen=True):
 
     @property
     def text(self) -> str:
+        """The lead's answer."""
         return self.reply.text
 
     @property
     def output(self) -> Output:
+        """The lead's validated answer, where it has an `output`."""
         return self.reply.output
 
     @property
     def plan(self) -> list[Subtask]:
+        """The subtasks that the lead set."""
         return [part.subtask for part in self.parts]
 
     @property
     def failed(self) -> list[Part]:
+        """The parts that ended in an error."""
         return [part for part in self.parts if part.error]
 
     @property

@@ -24,11 +24,14 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reasoning", choices=get_args(Level), help="how hard the model thinks")
     parser.add_argument("--max-tokens", type=int, metavar="N", help="the longest answer")
     parser.add_argument("--temperature", type=float, metavar="T", help="how freely the model samples")
+    parser.add_argument("--user", metavar="NAME", help="whom the cost is booked to")
+    parser.add_argument("--project", metavar="NAME", help="what the cost is booked to")
 
 
 def options_of(args: argparse.Namespace) -> Options:
     """The options that the user gave."""
-    return checked({name: vars(args)[name] for name in ("model", "system", "reasoning", "max_tokens", "temperature")})
+    names = ("model", "system", "reasoning", "max_tokens", "temperature", "user", "project")
+    return checked({name: vars(args)[name] for name in names})
 
 
 def with_ceiling(model: str | None, options: Options) -> Options:
@@ -64,7 +67,7 @@ def _embedded(client: Client) -> str:
 
 def plan_for(client: Client, model: str) -> Plan:
     """The targets that a model's or a route's name stands for."""
-    return bridge.run(client.router.peek(Request((), options={"model": model})))
+    return bridge.run(client.router.peek(Request([], options={"model": model})))
 
 
 def as_json(reply: Reply) -> Json:

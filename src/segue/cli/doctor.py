@@ -20,14 +20,16 @@ from segue.config.validation import as_route, instances, onward
 from segue.core import bridge
 from segue.core.errors import ConfigError, Error
 from segue.core.messages import Message
-from segue.core.requests import Request
+from segue.core.requests import Options, Request
 from segue.core.secret import redact
 from segue.routing.checks import fetch
 from segue.routing.routes import Plan
 from segue.routing.targets import Target
 from segue.transport.proxies import choose_proxy
 
-_PING = Request([Message.of("user", "Say OK.")], options={"max_tokens": 16, "reasoning": "off", "purpose": "doctor"})
+_BOOKED: Options = {"purpose": "doctor", "user": "doctor", "project": "doctor", "key": "doctor"}
+"""A budget refuses a call that lacks the field which it goes by."""
+_PING = Request([Message.of("user", "Say OK.")], (), _BOOKED | {"max_tokens": 16, "reasoning": "off"}, None, "doctor")
 _NO_MODEL = "*"
 """Stands for the model of a provider that lists none."""
 

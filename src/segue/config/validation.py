@@ -81,6 +81,8 @@ def _check_route(name: str, config: Config, providers: Providers) -> None:
                 f"{path}: an instance is a model, and {instance.model} is a route. Use `fallbacks` or `split`."
             )
         _check_model(instance.model, f"{path}.instances[{n}]" if route.instances else path, providers)
+    for field in route.params.keys() & {"purpose", "user", "project", "key", "tags"}:
+        raise ConfigError(f"{path}.params.{field}: a route cannot say whom a call is booked to. Pass it with the call.")
     for other in onward(route):
         _check_name(other, path, config, providers)
     for n, rule in enumerate(route.rules):

@@ -91,10 +91,12 @@ class ToolResult(Struct, frozen=True, omit_defaults=True, tag="tool_result"):
 
     @property
     def parts(self) -> tuple[Text | Image | Audio | File, ...]:
+        """The content as parts."""
         return (Text(self.content),) if isinstance(self.content, str) else self.content
 
     @property
     def text(self) -> str:
+        """The text of the content."""
         if isinstance(self.content, str):
             return self.content
         return "\n".join(part.text for part in self.content if isinstance(part, Text))
@@ -159,6 +161,7 @@ class Message(Derived, frozen=True, omit_defaults=True):
 
     @kept
     def tool_calls(self) -> tuple[ToolCall, ...]:
+        """The calls among its parts."""
         return tuple([part for part in self.parts if type(part) is ToolCall])
 
     @classmethod
@@ -167,6 +170,7 @@ class Message(Derived, frozen=True, omit_defaults=True):
         return cls(role, tuple(map(_part, parts)), pinned=pinned)
 
     def with_parts(self, parts: "list[Part] | tuple[Part, ...]") -> "Message":
+        """A copy with other parts."""
         return Message(self.role, tuple(parts), self.origin, self.pinned)
 
 

@@ -86,6 +86,7 @@ class Attempt(Struct, kw_only=True):
 
     @property
     def failed(self) -> bool:
+        """Whether it ended in an error."""
         return self.outcome not in ("ok", "cancelled", "hedged", "cached")
 
 
@@ -109,18 +110,22 @@ class Reply(Struct, Generic[Output], frozen=True, kw_only=True):
 
     @property
     def text(self) -> str:
+        """The answer."""
         return self.message.text
 
     @property
     def reasoning(self) -> str:
+        """What the model thought, as far as the provider shows it."""
         return "".join(part.text for part in self.message.parts if isinstance(part, Reasoning))
 
     @property
     def tool_calls(self) -> list[ToolCall]:
+        """The tools that the model asks for."""
         return list(self.message.tool_calls)
 
     @property
     def images(self) -> list[Image]:
+        """The pictures that the model made."""
         return [part for part in self.message.parts if isinstance(part, Image)]
 
     def __str__(self) -> str:

@@ -1,6 +1,7 @@
 """What a caller asks for."""
 
 import difflib
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
@@ -8,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from segue.core.errors import InputError
-from segue.core.inputs import Input, to_messages
+from segue.core.inputs import Input, Known, to_messages
 from segue.core.json import Json
 from segue.core.messages import Message
 from segue.core.passing import Passed
@@ -68,10 +69,24 @@ class Options(Settings, total=False):
     """The gateway's: the rest of its caller's request."""
 
 
+_PARAMS, _OPTIONS = Params.__optional_keys__, Options.__optional_keys__
+_ELSEWHERE = {
+    "stream": "Call `stream` or `astream` instead.",
+    "response_format": "Use `output`, with a type or a JSON Schema.",
+    "reasoning_effort": "Use `reasoning`.",
+    "max_completion_tokens": "Use `max_tokens`.",
+    "timeout": "Set `timeouts` and `retry.deadline` in the config.",
+} | dict.fromkeys(
+    ("approve", "max_steps", "tool_timeout", "max_result_tokens", "counter", "memory"),
+    "Give it to `client.session` or `client.agent`.",
+)
+_CHOICES = ("auto", "none", "required")
+
+
 class Request(Struct, frozen=True):
     """One call, in no provider's format."""
 
-    messages: Sequence[Message]
+    messages: list[Message]
     tools: tuple[Tool, ...] = ()
     options: Options = {}
     schema: Json | None = None
@@ -100,40 +115,47 @@ def suggest(name: object, known: Iterable[str], count: int = 1) -> str:
 def checked(given: Mapping[str, Any]) -> Options:
     """The options that are set, or an `InputError` that names the wrong one."""
     options: Any = {name: value for name, value in given.items() if value is not None}
-    for name in options.keys() - Options.__optional_keys__:
-        raise InputError(f"Unknown option {name}.{suggest(name, Options.__optional_keys__)} Raw fields go in `extra`.")
-    try:
-        options |= msgspec.convert(options, Params)
-    except msgspec.ValidationError as problem:
-        levels = " Use off, low, medium, high or max." if "$.reasoning" in str(problem) else ""
-        raise InputError(f"Bad option: {str(problem).replace('$.', '')}.{levels}") from None
-    for name in ("max_tokens", "fit_tokens"):
-        if options.get(name, 1) < 1:
+    if not _PARAMS.isdisjoint(options):
+        try:
+            options |= msgspec.convert(options, Params)
+        except msgspec.ValidationError as problem:
+            levels = " Use off, low, medium, high or max." if "$.reasoning" in str(problem) else ""
+            raise InputError(f"Bad option: {str(problem).replace('$.', '')}.{levels}") from None
+    for name, value in options.items():
+        if name in ("model", "system"):
+            if not isinstance(value, str):
+                raise InputError(f"{name} must be a string, not a {type(value).__name__}.")
+        elif name not in _OPTIONS:
+            hint = _ELSEWHERE.get(name) or f"{suggest(name, _OPTIONS - {'passed'})} Raw fields go in `extra`.".lstrip()
+            raise InputError(f"Unknown option {name}. {hint}")
+        elif name in ("max_tokens", "fit_tokens") and value < 1:
             raise InputError(f"{name} must be at least 1.")
-    for name in ("model", "system"):
-        if not isinstance(options.get(name, ""), str):
-            raise InputError(f"{name} must be a string, not a {type(options[name]).__name__}.")
-    if not (callable(fit := options.get("fit", True)) or fit in (True, False, "recall", "window", "summary")):
-        raise InputError(f"Unknown fit {fit!r}. Use True, False, recall, window, summary or a function.")
-    if isinstance(choice := options.get("tool_choice"), dict):
-        options["tool_choice"] = choice.get("function", choice).get("name") or choice.get("type")
-    if isinstance(options.get("stop"), str):
-        options["stop"] = [options["stop"]]
+        elif name == "fit" and not (callable(value) or value in (True, False, "recall", "window", "summary")):
+            raise InputError(f"Unknown fit {value!r}. Use True, False, recall, window, summary or a function.")
+        elif name == "tool_choice" and isinstance(value, dict):
+            options[name] = value.get("function", value).get("name") or value.get("type")
+        elif name == "stop" and isinstance(value, str):
+            options[name] = [value]
     return options  # type: ignore[no-any-return]
 
 
-def build(messages: Input, options: Options, session: str | None = None) -> Request:
-    """A request from what the caller passed. `options` have been `checked`."""
-    given = options.get("tools") or ()
+def _tools(given: object) -> tuple[Tool, ...]:
     if isinstance(given, Mapping) or not isinstance(given, Iterable):
         raise InputError("`tools` takes a list of tools.")
-    tools = tuple([as_tool(item) for item in given])
-    names = [tool.name for tool in tools]
-    if len(set(names)) < len(names):
-        raise InputError(f"Two tools are named {next(name for name in names if names.count(name) > 1)}.")
-    choice = options.get("tool_choice", "auto")
-    if choice not in ("auto", "none", "required") and choice not in names:
-        raise InputError(f"tool_choice names no tool.{suggest(choice, ['auto', 'none', 'required', *names])}")
+    tools = tuple(map(as_tool, given))
+    names = Counter([tool.name for tool in tools])
+    if len(names) < len(tools):
+        raise InputError(f"Two tools are named {names.most_common(1)[0][0]}.")
+    return tools
+
+
+def build(messages: Input, options: Options, session: str | None = None, memo: Known | None = None) -> Request:
+    """A request from what the caller passed. `options` have been `checked`."""
+    tools = _tools(given) if (given := options.get("tools")) else ()
+    if (choice := options.get("tool_choice", "auto")) not in _CHOICES and choice not in (
+        names := [t.name for t in tools]
+    ):
+        raise InputError(f"tool_choice names no tool.{suggest(choice, [*_CHOICES, *names])}")
     output = options.get("output")
     schema = output if output is None or isinstance(output, dict) else schema_of(output)
-    return Request(to_messages(messages), tools, options, schema, session)
+    return Request(to_messages(messages, memo), tools, options, schema, session)

@@ -21,7 +21,7 @@ def of_text(text: str) -> int:
 
 
 def of_part(part: Part) -> int:
-    if isinstance(part, Text | Reasoning):
+    if isinstance(part, (Text, Reasoning)):
         return of_text(part.text)
     if isinstance(part, ToolCall):
         return (len(part.name) + len(dumps(part.arguments))) // 4 + _FRAME
@@ -37,11 +37,10 @@ def of_part(part: Part) -> int:
 
 
 def of_message(message: Message) -> int:
-    return message.derive(_of_message, None)
-
-
-def _of_message(message: Message, _: None) -> int:
-    return _FRAME + sum(map(of_part, message.parts))
+    size: int | None = message.__dict__.get("tokens")
+    if size is None:
+        size = message.__dict__["tokens"] = _FRAME + sum(map(of_part, message.parts))
+    return size
 
 
 def of_tools(tools: Iterable[Tool]) -> int:

@@ -11,7 +11,7 @@ import msgspec
 
 from segue.core.derived import Derived
 from segue.core.errors import InputError
-from segue.core.json import Json
+from segue.core.json import Json, dumps
 from segue.core.schemas import convert, schema_of
 
 
@@ -65,16 +65,22 @@ def as_tool(given: ToolLike) -> Tool:
     """A `Tool` from a typed function or an OpenAI-style dict."""
     if isinstance(given, Tool):
         return given
-    if isinstance(given, Mapping):
-        spec = given.get("function", given)
-        if not isinstance(spec, Mapping) or not isinstance(spec.get("name"), str):
-            raise InputError("A tool given as a dict needs a name. A provider's own tools go in `extra`.")
-        return Tool(
-            spec["name"], spec.get("description") or "", spec.get("parameters") or spec.get("input_schema") or {}
-        )
+    if type(given) is dict or isinstance(given, Mapping):
+        try:
+            return _from_json(dumps(given if type(given) is dict else dict(given)))
+        except (TypeError, RecursionError) as problem:
+            raise InputError(f"A tool given as a dict must be JSON: {problem}.") from None
     if not callable(given):
         raise InputError(f"A tool is a function, a segue.Tool or a dict, not a {type(given).__name__}.")
     return _from_function(given)
+
+
+@functools.lru_cache(maxsize=1024)
+def _from_json(data: bytes) -> Tool:
+    spec = (given := msgspec.json.decode(data)).get("function", given)
+    if not isinstance(spec, dict) or not isinstance(spec.get("name"), str):
+        raise InputError("A tool given as a dict needs a name. A provider's own tools go in `extra`.")
+    return Tool(spec["name"], spec.get("description") or "", spec.get("parameters") or spec.get("input_schema") or {})
 
 
 _SECTION = re.compile(

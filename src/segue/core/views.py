@@ -1,6 +1,6 @@
 """A request as one model accepts it."""
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from segue.core.json import Json
 from segue.core.messages import Message
@@ -32,8 +32,20 @@ class View(Struct):
     """The caller's tools, by the name under which the model knows them."""
     emulated: bool = False
     """The tools are described in the prompt, and calls come back as text."""
+    instructions: list[str] = []
+    """What repairs have added to the end of the system prompt."""
+    tokens: int = 0
+    """The estimated size of the messages and the tools."""
+    settled: int = 0
+    """The messages before this, where an assistant turn begins, will open the conversation's next view too."""
+    encoded: dict[object, tuple[int, list[Raw]]] = {}
+    """What encoders have made of so many of those in earlier views."""
     prefix: str = ""
     """A digest of the whole view, where the model binds its thinking to that."""
 
     def note(self, kind: str, detail: str, count: int = 1) -> None:
+        for at, change in enumerate(self.changes):
+            if change.detail == detail:
+                self.changes[at] = Change(kind, detail, change.count + count)
+                return
         self.changes.append(Change(kind, detail, count))

@@ -7,12 +7,13 @@ from msgspec.structs import replace
 from segue.agent.step import step
 from segue.core import tokens
 from segue.core.errors import ContextOverflowError, InputError
+from segue.core.memo import Memo
 from segue.core.replies import Change, Reply
 from segue.core.requests import Request, build
 from segue.gateway import guards, stored
 from segue.gateway.calls import Call, reported, reported_all
 from segue.gateway.relay import Relay
-from segue.wire.accepting import Accepted, Memo
+from segue.wire.accepting import Accepted, Memos
 from segue.wire.answering import Answer, Failure, Inbound
 
 
@@ -21,7 +22,7 @@ class Chat:
 
     def __init__(self, inbound: Inbound) -> None:
         self.inbound = inbound
-        self._memos = (Memo(), Memo())
+        self._memos: Memos = (Memo(), Memo())
 
     def _request(self, call: Call, model: str | None) -> tuple[Accepted, Request]:
         accepted = call.parsed(self.inbound.accept, self._memos)

@@ -7,23 +7,28 @@ from segue.core.json import dumps
 from segue.core.messages import Message, Reasoning
 from segue.core.tools import Tool
 from segue.core.views import View
+from segue.handoff.stretch import Stretch
 
 
-def drop_unbound_thinking(view: View, model: Model) -> None:
-    """Leave out thinking whose prefix has changed, and give the view the digest that its reply will be bound to."""
+def tools_digest(view: View, model: Model) -> bytes | None:
+    """What the hash of the prefix begins with; None where the model does not bind its thinking."""
     if not model.facts.binds_thinking:
-        return
-    prefix = hashlib.sha256(b"".join([tool.derive(_tool_digest, None) for tool in view.tools]))
-    if "tools" in (extra := (view.options.get("extra") or {}).get(model.provider, {})):
-        prefix.update(dumps(extra["tools"]))
-    for at, message in enumerate(view.messages):
+        return None
+    extra = (view.options.get("extra") or {}).get(model.provider, {})
+    own = dumps(extra["tools"]) if "tools" in extra else b""
+    return b"".join([tool.derive(_tool_digest, None) for tool in view.tools]) + own
+
+
+def drop_unbound_thinking(stretch: Stretch, model: Model) -> None:
+    """Leave out thinking whose prefix has changed, and extend the hash that the next reply will be bound to."""
+    prefix = stretch.prefix
+    for at, message in enumerate(stretch.messages if prefix else ()):
         origin = message.origin
         unbound = origin and origin.prefix and origin.prefix != prefix.hexdigest()[:16]
         if unbound and (bare := message.derive(_without_thinking, None)):
-            view.note("reasoning", "left out thinking that was bound to an earlier form of the conversation")
-            message = view.messages[at] = bare
+            stretch.note("reasoning", "left out thinking that was bound to an earlier form of the conversation")
+            message = stretch.messages[at] = bare
         prefix.update(digest_of(message))
-    view.prefix = prefix.hexdigest()[:16]
 
 
 def digest_of(message: Message) -> bytes:

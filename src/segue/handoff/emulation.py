@@ -6,7 +6,7 @@ from segue.catalog.facts import Model
 from segue.core.json import dumps
 from segue.core.messages import Message, Text, ToolCall
 from segue.core.views import View
-from segue.handoff.roles import instruct
+from segue.handoff.stretch import Stretch
 from segue.wire.encoding import flagged, result_of
 
 _PROMPT = """\
@@ -37,18 +37,14 @@ _RULES = {
 
 
 def emulate_tools(view: View, model: Model) -> None:
-    """Rewrite the tools and their history as text. The history itself stays native, so it can move on to any model."""
+    """Describe the tools in the prompt, for a model that has no field for them."""
     if model.facts.tools == "native":
         return
-    messages = [m.derive(_as_text, None) if m.role == "tool" or m.tool_calls else m for m in view.messages]
-    if messages != view.messages:
-        view.note("tool", "wrote earlier tool calls and results as text")
-    view.messages = messages
     choice = str(view.options.pop("tool_choice", "auto"))
     if view.tools and model.facts.tools == "emulated":
         lines = [dumps({"name": t.name, "description": t.description, "parameters": t.parameters}) for t in view.tools]
         rule = _RULES.get(choice, f"You must call {choice} now.")
-        instruct(view, _PROMPT.format(tools=b"\n".join(lines).decode(), rule=rule))
+        view.instructions.append(_PROMPT.format(tools=b"\n".join(lines).decode(), rule=rule))
         view.note("tool", "described the tools in the prompt, as the model has no native ones")
         view.emulated = True
     elif view.tools:
@@ -56,6 +52,14 @@ def emulate_tools(view: View, model: Model) -> None:
     if choice == "none" or not view.emulated:
         view.offered = {}
     view.tools = ()
+
+
+def write_calls_as_text(stretch: Stretch, model: Model) -> None:
+    """Only the view is rewritten. The history itself stays native, so it can move on to any model."""
+    for at, message in enumerate(stretch.messages if model.facts.tools != "native" else ()):
+        if message.role == "tool" or message.tool_calls:
+            stretch.messages[at] = message.derive(_as_text, None)
+            stretch.note("tool", "wrote earlier tool calls and results as text", message.role == "tool")
 
 
 def _as_text(message: Message, _: None) -> Message:

@@ -215,7 +215,8 @@ class Fit:
         shown = {at for passages in layout.recalled.values() for at in passages}
         chosen, texts = [], set()
         room -= _QUOTING
-        for at in self._index.search(query_for(history, self._question), hidden, self._hints, room // 12):
+        wanted = room // (12 if self._small else 24)  # A small view is little else than what is recalled.
+        for at in self._index.search(query_for(history, self._question), hidden, self._hints, wanted):
             passage = self._index.passages[at]
             if passage.tokens < room and passage.text not in texts:
                 texts.add(passage.text)

@@ -5,7 +5,6 @@ from typing import Any
 from segue.catalog.facts import Model
 from segue.core.json import Json, dumps
 from segue.core.views import View
-from segue.handoff.roles import instruct
 
 _STRUCTURE = {"type", "enum", "const", "$ref", "description", "title"}
 _NESTED = {"properties", "$defs", "items", "anyOf", "required", "additionalProperties"}
@@ -28,8 +27,8 @@ def ask_for_output(view: View, model: Model) -> None:
             pass
         else:
             return
-    instruct(
-        view, f"Give your final answer as one JSON value, and nothing else, by this schema:\n{dumps(schema).decode()}"
+    view.instructions.append(
+        f"Give your final answer as one JSON value, and nothing else, by this schema:\n{dumps(schema).decode()}"
     )
     view.note("output", "asked for the output's schema in the prompt")
 

@@ -3,7 +3,6 @@
 from typing import Any, get_args
 
 from segue.catalog.facts import Facts, Model
-from segue.core import tokens
 from segue.core.json import merge
 from segue.core.messages import Message, Reasoning
 from segue.core.requests import Level
@@ -21,9 +20,8 @@ def limit_output(view: View, model: Model) -> None:
         return
     limit = min(asked, facts.max_output or asked) if asked else facts.max_output or _UNKNOWN_OUTPUT
     if facts.window:
-        input = sum(map(tokens.of_message, view.messages)) + tokens.of_tools(view.tools)
         # Real counts run up to a fifth above the estimate. If that leaves no room, the provider is the judge.
-        limit = min(limit, max(facts.window - input * 6 // 5 - 16, min(facts.window // 8, 4096)))
+        limit = min(limit, max(facts.window - view.tokens * 6 // 5 - 16, min(facts.window // 8, 4096)))
     if asked and limit < asked:
         view.note("parameter", f"lowered max_tokens from {asked} to {limit}")
     view.options["max_tokens"] = limit

@@ -23,7 +23,7 @@ from segue.core.messages import (
     ToolResult,
 )
 from segue.core.replies import Change
-from segue.core.views import View
+from segue.handoff.stretch import Stretch
 from segue.handoff.tools import legal_name
 from segue.wire.think_tags import without_thinking
 
@@ -36,17 +36,24 @@ class _Repaired(Struct):
     changes: list[Change]
 
 
-def repair_messages(view: View, model: Model) -> None:
+def repair_messages(stretch: Stretch, model: Model) -> None:
     """Repair each message on its own. A tool message comes out with exactly one result."""
     messages = []
-    for message in view.messages:
+    for message in stretch.messages:
         repaired = message.derive(_repair, model)
         if repaired is None:
             messages.append(message)
         else:
             messages += repaired.messages
-            view.changes += repaired.changes
-    view.messages = messages
+            for change in repaired.changes:
+                stretch.note(change.kind, change.detail)
+    stretch.messages = messages
+
+
+def stays_assistant(message: Message, model: Model) -> bool:
+    """Whether an assistant message is still one, and the first, after its repair."""
+    repaired = message.derive(_repair, model)
+    return repaired is None or [first.role for first in repaired.messages[:1]] == ["assistant"]
 
 
 def size(message: Message, model: Model) -> int:
@@ -77,7 +84,16 @@ def short_id(text: str) -> str:
 
 def _repair(message: Message, model: Model) -> _Repaired | None:
     """What stands for a message in a view; None where it can stand as it is."""
-    role, changes = message.role, list[Change]()
+    role = message.role
+    if (
+        len(message.parts) == 1
+        and type(only := message.parts[0]) is Text
+        and role != "tool"
+        and not only.native
+        and only.text[:1].strip() not in ("", "<")
+    ):
+        return None
+    changes: list[Change] = []
     own, facts = is_own(message.origin, model), model.facts
     written = message.source is not None and message.source.api == model.api
     if written and facts.window is None:  # A gateway's caller knows more of this model than the catalogue does.

@@ -12,6 +12,9 @@ from segue.core.requests import Options
 from segue.core.views import View
 from segue.handoff.parameters import budgeted
 
+_NAMED = 100
+"""The most fields that are reported one by one."""
+
 
 def pass_output(view: View, model: Model) -> None:
     """Leave the answer's schema as the caller spelled it, where the model can take that."""
@@ -53,7 +56,7 @@ def pass_fields(view: View, model: Model) -> None:
         sources = [item.source for items in (view.messages, view.tools) for item in items]
         sent = {name for s in sources if s and s.api == model.api and s.wire is not None for name in s.unknown}
         lost = lost + [name for name in passed.unknown if name not in sent]
-    for name in lost:
+    for name in lost[:_NAMED]:
         view.note("field", f"left out {name[:80]}")
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -83,7 +83,8 @@ class Index:
         self.vectors: list[Any] = []
         """Blocks of the first passages' embeddings, where a search by meaning is used too."""
         self._covered: list[Message] = []
-        self._terms: list[tuple[str, ...]] = []
+        self._shares: list[dict[str, float]] = []
+        """For each passage, how much each of its terms counts: BM25's factor for frequency and length."""
         self._total = 0
         self._postings: dict[str, list[int]] = defaultdict(list)
         self._quotes: dict[tuple[int, ...], str] = {}
@@ -96,16 +97,22 @@ class Index:
 
     def cover(self, history: Sequence[Message], end: int) -> None:
         """Take in the passages of the messages before `end`."""
-        if self._covered != list(history[: len(self._covered)]):  # A failed turn's messages were never stored.
+        if self._covered != history[: len(self._covered)]:  # A failed turn's messages were never stored.
             self._reset()
-        for at in range(len(self._covered), end):
-            for text, size, words in history[at].derive(_analysed, None):
-                for word in dict.fromkeys(words):
-                    self._postings[word].append(len(self.passages))
-                self.passages.append(Passage(at, text, size))
-                self._terms.append(words)
-                self._total += len(words)
-            self._covered.append(history[at])
+        start = len(self._covered)
+        new = [(at, *passage) for at in range(start, end) for passage in history[at].derive(_analysed, None)]
+        self._total += sum([len(words) for *_, words in new])
+        mean = self._total / (len(self.passages) + len(new)) if self._total else 1
+        for at, text, size, words in new:
+            damping = _K1 * (1 - _B + _B * len(words) / mean)
+            shares = dict.fromkeys(words, 1 / (1 + damping))
+            if len(shares) < len(words):
+                shares |= {word: n / (n + damping) for word, n in Counter(words).items() if n > 1}
+            for word in shares:
+                self._postings[word].append(len(self.passages))
+            self.passages.append(Passage(at, text, size))
+            self._shares.append(shares)
+        self._covered += history[start:end]
 
     def search(
         self, query: Mapping[str, float], hidden: Callable[[int], bool], hints: Mapping[int, float], wanted: int
@@ -142,17 +149,19 @@ class Index:
         for word in sorted(weights, key=weights.__getitem__, reverse=True):
             found, weight, most = self._postings[word], weights[word], max(left // 2, 1)
             # Of a word that is too common to follow everywhere, take the oldest and the newest matches.
-            for at in found if len(found) <= left else found[: most // 2] + found[-most // 2 :]:
-                rough[at] = rough.get(at, 0) + weight
+            more = dict.fromkeys(found if len(found) <= left else found[: most // 2] + found[-most // 2 :], weight)
+            rough |= more | {at: rough[at] + weight for at in more.keys() & rough.keys()}
             if (left := left - (len(found) if len(found) <= left else most)) < wanted:
                 break
         ranked = sorted(rough, key=rough.__getitem__, reverse=True)
         return list(itertools.islice((at for at in ranked if hidden(self.passages[at].message)), wanted))
 
     def _score(self, at: int, weights: dict[str, float]) -> float:
-        words = self._terms[at]
-        damping = _K1 * (1 - _B + _B * len(words) * len(self._terms) / self._total) if words else 1
-        return sum([weights[word] * (n := words.count(word)) / (n + damping) for word in weights.keys() & words])
+        shares, score = self._shares[at], 0.0
+        for word in weights if len(weights) < len(shares) else shares:
+            if word in shares and word in weights:
+                score += weights[word] * shares[word]
+        return score
 
     def quotes(self, history: Sequence[Message], layout: Layout) -> dict[int, str]:
         """The text that is attached to each user message of a layout."""

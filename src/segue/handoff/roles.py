@@ -1,8 +1,10 @@
 """System messages and the order of roles."""
 
+import itertools
+
 from segue.catalog.facts import Facts, Model
 from segue.core.messages import Message, Opaque, Text
-from segue.core.views import View
+from segue.handoff.stretch import Stretch
 from segue.wire.encoding import as_written
 
 _GO_ON = Message.of("user", "Continue.")
@@ -10,45 +12,52 @@ _OPENING = Message.of("user", "(The conversation begins.)")
 _RECEIVED = Message.of("assistant", "I have the results.")
 
 
-def instruct(view: View, text: str) -> None:
+def add_instructions(stretch: Stretch, model: Model) -> None:
     """Add to the end of the system prompt."""
-    at = next((n for n, message in enumerate(view.messages) if message.role != "system"), len(view.messages))
-    view.messages.insert(at, Message.of("system", text))
+    if stretch.instructions:
+        at = next((n for n, message in enumerate(stretch.messages) if message.role != "system"), len(stretch.messages))
+        stretch.messages[at:at] = [Message.of("system", text) for text in stretch.instructions]
 
 
-def order_roles(view: View, model: Model) -> None:
-    """Each repair depends only on what comes before it, so a growing conversation keeps its prefix."""
-    facts = model.facts
-    out: list[Message] = []
-    last = "system"
-    for message in view.messages:
+def order_roles(stretch: Stretch, model: Model) -> None:
+    """Put system messages where the model takes them, and fill the gaps between roles that it refuses."""
+    facts, out = model.facts, stretch.before[-1:]
+    earlier, last = len(out), out[-1].role if out else "system"
+    for message in stretch.messages:
         role = message.role
         if role == "system" and not _stands(message, model):
             if last != "system" or facts.system == "none":
-                view.note("role", "sent a system message as user text")
+                stretch.note("role", "sent a system message as user text")
                 message, role = message.derive(_as_user, None), "user"
             elif out:  # Many chat templates take only one.
                 message = Message.of("system", f"{out.pop().text}\n\n{message.text}")
         if role == "assistant":
-            if last == "system" and (facts.user_first or facts.alternate) and all(m.role == "system" for m in out):
-                view.note("role", "added a user turn at the start")
+            if last == "system" and (facts.user_first or facts.alternate) and _only_system(stretch.before, out):
+                stretch.note("role", "added a user turn at the start")
                 out.append(_OPENING)
             elif last == "assistant" and _needs_prompt(out[-1], facts):
-                view.note("role", "added a user turn between two assistant turns")
+                stretch.note("role", "added a user turn between two assistant turns")
                 out.append(_GO_ON)
         elif role == "user":
             if last == "user" and facts.alternate:
-                view.note("role", "joined neighbouring user turns")
+                stretch.note("role", "joined neighbouring user turns")
                 message = Message("user", (*out.pop().parts, *message.parts))
             elif last == "tool" and not facts.user_after_tool:
-                view.note("role", "added an assistant turn after tool results")
+                stretch.note("role", "added an assistant turn after tool results")
                 out.append(_RECEIVED)
         out.append(message)
         last = role
-    if all(m.role == "system" for m in out) or (last == "assistant" and _needs_prompt(out[-1], facts)):
-        view.note("role", "added a user turn at the end")
+    unasked = (
+        _needs_prompt(out[-1], facts) if last == "assistant" else last == "system" and _only_system(stretch.before, out)
+    )
+    if stretch.last and unasked:
+        stretch.note("role", "added a user turn at the end")
         out.append(_GO_ON)
-    view.messages = out
+    stretch.messages = out[earlier:]
+
+
+def _only_system(*lists: list[Message]) -> bool:
+    return all(message.role == "system" for message in itertools.chain(*lists))
 
 
 def _stands(system: Message, model: Model) -> bool:

@@ -21,7 +21,7 @@ class Sizes:
 
     def follow(self, history: Sequence[Message]) -> None:
         """Take in the history as it is now."""
-        while self._messages != list(history[: len(self._messages)]):  # A failed turn's messages were never stored.
+        while self._messages != history[: len(self._messages)]:  # A failed turn's messages were never stored.
             del self._messages[-1], self.masked[-1], self._totals[-1]
         for message in history[len(self._messages) :]:
             short, (whole, least, count) = masked(message), self._totals[-1]

@@ -36,6 +36,7 @@ class Memories:
 
     @property
     def store(self) -> VectorStore:
+        """Where the memories are kept."""
         if self._store is None:
             from segue.memory.sql import PostgresMemories, SqliteMemories
 

@@ -15,7 +15,7 @@ from segue.core.errors import ConfigError, Error, ProviderError
 from segue.core.events import Sink, Wait
 from segue.core.replies import Attempt, Change
 from segue.core.requests import Request
-from segue.routing.budgets import Budgets, Spent, Unpriced, meters
+from segue.routing.budgets import Budgets, BudgetSpentError, UnpricedError, meters
 from segue.routing.candidates import POLL, Candidates
 from segue.routing.health import Bench, Health
 from segue.routing.hedging import race
@@ -139,7 +139,7 @@ class Call(Generic[T]):
                         return await self._attempt(attempt), attempt.target
                     result, winner = await race(attempt, self._attempt, self._rival, self._plan.hedge)
                     return result, winner.target
-                except Spent as spent:
+                except BudgetSpentError as spent:
                     await self._move_on(spent)
                 except _Again:
                     pass
@@ -235,7 +235,7 @@ class Call(Generic[T]):
                 return await self._request(attempt)
             async with budgets.held(attempt.record, applying, self._job.quote(target), self._waived, self._deadline):
                 return await self._request(attempt)
-        except (ProviderError, ConfigError, Unpriced) as problem:
+        except (ProviderError, ConfigError, UnpricedError) as problem:
             error = problem
         finally:
             await self._give_back(attempt)
@@ -298,7 +298,7 @@ class Call(Generic[T]):
         if shared:
             await shared.publish(attempt.closed, attempt.benched, attempt.probes, self._now())
 
-    async def _move_on(self, spent: Spent) -> None:
+    async def _move_on(self, spent: BudgetSpentError) -> None:
         """A budget is used up: go on with its `then` route, if it has one for this kind of call."""
         budget, plan = spent.budget, self._plan
         other = await self._shop.plan_for(self._job.request, budget.then) if budget.then else None

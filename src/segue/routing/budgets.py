@@ -28,13 +28,13 @@ _POLL = 0.02
 _PERIODS = {"day": "%Y-%m-%d", "month": "%Y-%m", "total": "all"}
 
 
-class Spent(BudgetError):
+class BudgetSpentError(BudgetError):
     """A budget is used up."""
 
     budget: Budget
 
 
-class Unpriced(BudgetError):
+class UnpricedError(BudgetError):
     """A budget cannot count this model. Another target may do."""
 
 
@@ -62,7 +62,7 @@ class Budgets:
             name = "" if budget.by == "all" else getattr(record, budget.by)
             if name is None and not budget.optional:
                 how = {"session": "Use a session", "key": "Call through the gateway"}.get(
-                    budget.by, f"Pass {budget.by}="
+                    budget.by, f"Pass {budget.by}= (or --{budget.by})"
                 )
                 raise BudgetError(
                     f"A budget goes by {budget.by}, and this call has none. {how}, or mark the budget `optional: true`."
@@ -84,7 +84,7 @@ class Budgets:
         """Reserve `quote` dollars while the attempt runs. A `waived` budget has moved the call on, and only counts."""
         if quote is None:
             provider, _, model = record.model.partition("/")
-            raise Unpriced(
+            raise UnpricedError(
                 f"A budget cannot count {record.model}, whose price is unknown. "
                 f"Set providers.{provider}.models.{model}.price."
             )
@@ -149,13 +149,13 @@ class Budgets:
         return None
 
 
-def _spent(budget: Budget, scope: str, spent: int) -> Spent:
+def _spent(budget: Budget, scope: str, spent: int) -> BudgetSpentError:
     whose = "" if budget.by == "all" else f" for {scope.rpartition(' ')[0]}"
     period, again = {"day": ("a day", "midnight UTC"), "month": ("a month", "next month")}.get(
         budget.per, ("in all", "")
     )
     advice = f"Wait until {again}, or raise" if again else "Raise"
-    error = Spent(
+    error = BudgetSpentError(
         f"The budget of ${budget.usd:g} {period}{whose} is used up (${spent / PICO:.4f}). {advice} its `usd`."
     )
     error.budget = budget

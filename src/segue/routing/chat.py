@@ -244,17 +244,13 @@ def _log_compaction(request: Request, fitted: Fitted, model: str) -> None:
         log.info("Fitted %d messages (%d tokens) as %d (%d) for %s.", *counts.values(), model, extra={"segue": fields})
 
 
-def _input(view: View) -> int:
-    return sum(map(tokens.of_message, view.messages)) + tokens.of_tools(view.tools)
-
-
 def _book(attempt: Try, view: View, draft: Draft, spent: Usage) -> None:
     """Put usage and cost on the record. What the provider has not counted is estimated, and marked so."""
     usage, record, price = draft.usage, attempt.record, attempt.target.model.facts.price
     if usage is None or draft.stop is None:
         known = usage or Usage()
         output = max(known.output, tokens.of_text(draft.said(Text, Reasoning, ToolCall)))
-        usage = replace(known, input=known.input or _input(view), output=output, estimated=True)
+        usage = replace(known, input=known.input or view.tokens, output=output, estimated=True)
     record.usage = usage + spent if spent.input else usage
     if draft.cost is not None:
         record.cost = draft.cost
@@ -265,7 +261,7 @@ def _book(attempt: Try, view: View, draft: Draft, spent: Usage) -> None:
 
 def _truncation(view: View, usage: Usage) -> tuple[Change, ...]:
     """Some servers cut a long prompt and answer as if nothing had happened."""
-    if usage.input > 500 and not usage.estimated:
+    if 500 < usage.input < view.tokens / 3 and not usage.estimated:
         # Only text is sure to be counted: pictures and reasoning may rightly cost far less than their estimate.
         text = sum([message.derive(_text_tokens, None) for message in view.messages])
         if usage.input * 3 < text:

@@ -41,9 +41,11 @@ async def exchange(
     link = replace(target.link, reuse=False) if attempt.fresh else target.link
     error: ProviderError
     try:
-        async with watchdog:
+        with watchdog:
             headers = await target.signed(url, body) if target.signs_in else target.headers
-            response = await pools.send(link, target.url(url), attempt.headers | headers, body)
+            response = await pools.send(
+                link, target.url(url), attempt.headers | headers if attempt.headers else headers, body
+            )
             try:
                 if response.status >= 300 and response.status != also:
                     raise classify(response.status, await whole(response), target.provider.errors, response.headers)
@@ -67,12 +69,12 @@ async def exchange(
 async def whole(response: Response, _: Watchdog | None = None) -> bytes:
     """All of a body."""
     pieces: list[bytes] = []
-    size, total = response.content_length or 0, 0
-    while max(size, total) <= MAX_EVENT:
-        if response.content.at_eof():
+    size, total, content = response.content_length or 0, 0, response.content
+    while size <= MAX_EVENT >= total:
+        if content.at_eof():
             return b"".join(pieces)
-        pieces.append(await response.content.readany())
-        total += len(pieces[-1])
+        pieces.append(data := await content.readany())
+        total += len(data)
     raise TooLarge(f"The response is larger than {MAX_EVENT >> 20} MB")
 
 

@@ -55,8 +55,10 @@ class Plan(Struct):
 
 def last_origin(request: Request) -> Origin | None:
     """Who wrote the newest assistant message."""
-    origin = next((message.origin for message in reversed(request.messages) if message.role == "assistant"), None)
-    return origin if origin and origin.provider else None
+    for message in reversed(request.messages):
+        if message.role == "assistant":
+            return message.origin if message.origin and message.origin.provider else None
+    return None
 
 
 class Routes:

@@ -22,6 +22,7 @@ class JsonFormatter(logging.Formatter):
     """Formats each log record as one line of JSON, with Segue's fields in it."""
 
     def format(self, record: logging.LogRecord) -> str:
+        """One line of JSON."""
         line = {
             "timestamp": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname,

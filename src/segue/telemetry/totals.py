@@ -46,10 +46,12 @@ class Total(Struct, frozen=True, kw_only=True):
 
     @property
     def cache_hit_rate(self) -> float:
+        """The share of the input that was read from a provider's cache."""
         return min(self.usage.cache_read / self.usage.input, 1.0) if self.usage.input else 0.0
 
     @property
     def error_rate(self) -> float:
+        """The share of the attempts that failed."""
         return self.errors / self.attempts
 
 

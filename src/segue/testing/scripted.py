@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from aiohttp import web
@@ -11,6 +12,7 @@ from msgspec import Struct
 
 from segue.catalog.files import provider, provider_names
 from segue.client import Client
+from segue.config.yaml import read
 from segue.core import bridge, tokens
 from segue.core.inputs import to_messages
 from segue.core.json import Json, dumps, merge
@@ -88,8 +90,10 @@ class ScriptedModel:
         if self._failure:
             raise self._failure
 
-    def client(self, config: Json | None = None) -> Client:
+    def client(self, config: Json | str | os.PathLike[str] | None = None) -> Client:
         """A client on which every provider but `local` is this model, so that your own names and routes work."""
+        if isinstance(config, str | os.PathLike):
+            config = dict(read(Path(config).expanduser()))
         config = merge({"purposes": {"main": "scripted/model"}}, config or {})
         own = {"api": "openai-chat", "base_url": self.url, "api_key": "scripted", "proxy": "off", "discover": False}
         given = config.get("providers", {})

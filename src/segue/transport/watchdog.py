@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from types import TracebackType
 from typing import Self
 
 
@@ -11,22 +10,23 @@ class Watchdog:
 
     def __init__(self, seconds: float) -> None:
         self._loop = asyncio.get_running_loop()
-        self._timeout = asyncio.timeout(None)
         self._timer: asyncio.TimerHandle | None = None
         self._due = self._armed = math.inf
+        self._expired = False
         self.seconds = seconds
 
-    async def __aenter__(self) -> Self:
-        await self._timeout.__aenter__()
+    def __enter__(self) -> Self:
+        task = asyncio.current_task(self._loop)
+        assert task
+        self._task, self._cancelling = task, task.cancelling()
         self.allow(self.seconds)
         return self
 
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if self._timer:
             self._timer.cancel()
-        await self._timeout.__aexit__(kind, error, trace)
+        if self._expired and self._task.uncancel() <= self._cancelling and kind is asyncio.CancelledError:
+            raise TimeoutError
 
     def allow(self, seconds: float) -> None:
         """Expire `seconds` from now."""
@@ -47,5 +47,6 @@ class Watchdog:
     def _check(self) -> None:
         if self._due > self._armed:
             self._arm()
-        else:
-            self._timeout.reschedule(0)
+        elif not self._expired:
+            self._expired = True
+            self._task.cancel()

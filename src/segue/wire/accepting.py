@@ -8,6 +8,7 @@ from msgspec import Raw, Struct
 
 from segue.core.errors import InputError
 from segue.core.json import Json
+from segue.core.memo import SHORT, Memo
 from segue.core.messages import Message, Origin, Part, Reasoning, Text
 from segue.core.passing import Passed, Source
 from segue.core.requests import Level
@@ -45,34 +46,19 @@ class Accepted(Struct, kw_only=True):
     """What the format's writer needs to know of the request."""
 
 
-class Memo:
-    """Messages and tools by their bytes. Callers send a whole history with each turn, and only its end is new."""
-
-    _GENERATION = 4 << 20
-
-    def __init__(self) -> None:
-        self._new: dict[bytes, Any] = {}
-        self._old: dict[bytes, Any] = {}
-        self._size = 0
-
-    def each(self, array: Raw | None, read: Callable[[Any], T]) -> list[T]:
-        """What `read` makes of each item of a JSON array. A memo serves only one such function."""
-        new = self._new
-        items = map(bytes, (array and _items(array)) or ())
-        return [new.get(data) or self._read(data, read) for data in items]
-
-    def _read(self, data: bytes, read: Callable[[Any], T]) -> T:
-        value: T = self._old.get(data) or read(loaded(data))
-        if len(data) < self._GENERATION // 16:
-            if self._size > self._GENERATION:
-                self._new, self._old, self._size = {}, self._new, 0
-            self._new[data] = value
-            self._size += len(data) + 500
-        return value
+Memos = tuple[Memo[bytes, Any], Memo[bytes, Any]]
+"""Messages by their bytes, and tools."""
 
 
-Memos = tuple[Memo, Memo]
-"""For messages, and for tools."""
+def each(array: Raw | None, read: Callable[[Any], T], memo: Memo[bytes, T]) -> list[T]:
+    """What `read` makes of each item of a JSON array. A memo serves only one such function."""
+    items, known = (array and _items(array)) or (), memo.new.get
+    if len(items) < SHORT:
+        return [read(loaded(bytes(item))) for item in items]
+    return [
+        known(data) or memo.keep(data, memo.old.get(data) or read(loaded(data)), len(data))
+        for data in map(bytes, items)
+    ]
 
 
 def loaded(data: bytes) -> Any:

@@ -1,7 +1,8 @@
 """What the encoders share."""
 
 import base64
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from msgspec import Raw
@@ -12,9 +13,18 @@ from segue.core.messages import Media, Message, ToolResult
 from segue.core.views import View
 
 
-def spliced(items: list[Any]) -> Raw:
-    """Items encoded once, to stand in a list of a later request without being encoded again. There must be some."""
-    return Raw(dumps(items)[1:-1])
+def listed(view: View, start: int, write: Callable[..., list[Any]], *more: Any, key: object = None) -> list[Any]:
+    """What `write(messages, *more)` makes of the view's messages from `start` on.
+
+    The settled ones are encoded once for a whole conversation. `key` names whatever else than the model they vary by.
+    """
+    if view.settled <= start:
+        return write(view.messages[start:], *more)
+    count, pieces = view.encoded.get(key) or (start, [])
+    if count < view.settled:
+        pieces = [*pieces, Raw(memoryview(dumps(write(view.messages[count : view.settled], *more)))[1:-1])]
+        view.encoded[key] = (view.settled, pieces)
+    return pieces + write(view.messages[view.settled :], *more)
 
 
 def as_written(value: Derived, api: str) -> Any:
@@ -38,10 +48,9 @@ def renamed(options: Mapping[str, Any], names: Mapping[str, str]) -> Json:
     return {wire: options[name] for name, wire in names.items() if name in options}
 
 
-def split_system(view: View) -> tuple[list[str], list[Message]]:
-    """The system texts that a view opens with, and the messages after them."""
-    count = next(n for n, message in enumerate(view.messages) if message.role != "system")
-    return [message.text for message in view.messages[:count]], view.messages[count:]
+def opening_system(view: View) -> list[Message]:
+    """The system messages that a view opens with."""
+    return list(itertools.takewhile(lambda message: message.role == "system", view.messages))
 
 
 def result_of(message: Message) -> ToolResult:

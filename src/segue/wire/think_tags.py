@@ -32,6 +32,9 @@ class ThinkTags:
     def feed(self, text: str) -> None:
         text, self._held = self._held + text, ""
         at = 0
+        if text[:1].isalnum() and not (self._closer or self.opened):
+            self._begin(text)
+            return
         while at < len(text):
             at = self._inside(text, at) if self._closer else self._before(text, at)
 

@@ -19,7 +19,8 @@ function shape(tag, attributes, ...children) {
   return made;
 }
 
-const dollars = (v) => (v == null ? "unknown" : "$" + (v >= 1 || v === 0 ? v.toFixed(2) : Number(v.toPrecision(2)).toFixed(10).replace(/0+$/, "")));
+const money = new Intl.NumberFormat("en", { style: "currency", currency: "USD", maximumSignificantDigits: 2, roundingPriority: "morePrecision" });
+const dollars = (v) => (v == null ? "unknown" : v && v < 0.1 ? money.format(v) : `$${v.toFixed(2)}`);
 const seconds = (v) => (v == null ? "–" : v < 1 ? `${Math.round(v * 1000)} ms` : `${v.toFixed(1)} s`);
 const percent = (part, whole) => (whole ? `${Math.round((100 * part) / whole)}%` : "–");
 const count = (v) => v.toLocaleString("en");

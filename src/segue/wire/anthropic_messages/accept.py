@@ -11,6 +11,7 @@ from segue.wire.accepting import (
     UNREADABLE,
     Accepted,
     Memos,
+    each,
     level_for,
     level_of,
     message_from,
@@ -40,10 +41,10 @@ def accept(data: bytes, memos: Memos) -> Accepted:
         API, given if kept == system else kept, tuple(name for block in kept for name in rest(block, "type", "text"))
     )
     accepted.messages = system_from([block["text"] for block in kept], source)
-    for messages in memos[0].each(body.pop("messages"), _messages):
+    for messages in each(body.pop("messages"), _messages, memos[0]):
         accepted.messages += messages
-    for tool in memos[1].each(body.pop("tools", None), _tool):
-        (accepted.tools if isinstance(tool, Tool) else passed.tools).append(tool)  # type: ignore[arg-type]
+    for tool in each(body.pop("tools", None), _tool, memos[1]):
+        (accepted.tools if isinstance(tool, Tool) else passed.tools).append(tool)
     _settings(body, accepted)
     return accepted
 

@@ -1,7 +1,5 @@
 """A view as a Messages request."""
 
-from typing import Any
-
 from msgspec import Raw
 
 from segue.catalog.facts import Model
@@ -9,7 +7,7 @@ from segue.core.json import Json, dumps
 from segue.core.messages import Image, Media, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import as_written, renamed, result_of, spliced, split_system, wants_marks
+from segue.wire.encoding import as_written, listed, opening_system, renamed, result_of, wants_marks
 
 API = "anthropic-messages"
 _MARK = {"cache_control": {"type": "ephemeral"}}
@@ -18,29 +16,18 @@ _ROLES = {"user": "user", "tool": "user", "assistant": "assistant", "system": "s
 
 
 def encode(view: View, model: Model, stream: bool) -> Json:
-    options = view.options
-    system, messages = split_system(view)
-    turns: list[Json] = []
-    content: list[Any] = []
-    role = ""
-    for message in messages:
-        if _ROLES[message.role] != role:
-            role, content = _ROLES[message.role], []
-            turns.append({"role": role, "content": content})
-        content.append(message.derive(_encoded, None))
+    options, system = view.options, opening_system(view)
+    turns = listed(view, len(system), _turns)
     body: Json = {"model": model.id, "messages": turns}
     body |= renamed(options, {"max_tokens": "max_tokens", "temperature": "temperature", "top_p": "top_p"})
-    marks = model.facts.cache_marks and wants_marks(view, API) and role == "user"
-    if len(system) == 1 and not marks and (written := as_written(view.messages[0], API)):
+    marks = model.facts.cache_marks and wants_marks(view, API) and turns[-1]["role"] == "user"
+    if len(system) == 1 and not marks and (written := as_written(system[0], API)):
         body["system"] = written
     elif system:
-        body["system"] = [block for message in view.messages[: len(system)] for block in _blocks(message)]
-    if marks:
-        # One mark for what every session shares, one for the conversation so far.
-        *blocks, last = _blocks(messages[-1])
-        content[-1:] = [*blocks, last | _MARK]
-        if system:
-            body["system"][-1] = body["system"][-1] | _MARK
+        body["system"] = [block for message in system for block in _blocks(message)]
+    # One mark for what every session shares, one for the conversation so far.
+    for blocks in filter(None, [body.get("system"), turns[-1]["content"]] if marks else ()):
+        blocks[-1] = blocks[-1] | _MARK
     if stop := options.get("stop"):
         body["stop_sequences"] = stop
     if view.tools:
@@ -59,8 +46,14 @@ def _tool(tool: Tool, _: None) -> Raw:
     return Raw(dumps(as_written(tool, API) or wire))
 
 
-def _encoded(message: Message, _: None) -> Raw:
-    return spliced(_blocks(message))
+def _turns(messages: list[Message]) -> list[Json]:
+    turns: list[Json] = []
+    for message in messages:
+        if turns and turns[-1]["role"] == _ROLES[message.role]:
+            turns[-1]["content"] += _blocks(message)
+        else:
+            turns.append({"role": _ROLES[message.role], "content": list(_blocks(message))})
+    return turns
 
 
 def _blocks(message: Message) -> list[Json]:
@@ -71,7 +64,9 @@ def _blocks(message: Message) -> list[Json]:
 
 def _block(part: Part) -> Json | None:
     if isinstance(part, Text):
-        return {"type": "text", "text": part.text} | (part.native or {}) if part.text.strip() else None
+        return (
+            {"type": "text", "text": part.text} | (part.native or {}) if part.text and not part.text.isspace() else None
+        )
     if isinstance(part, Reasoning):
         if part.native is None:  # It came between think tags, so it has no signature.
             return None

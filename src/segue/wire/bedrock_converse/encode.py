@@ -8,7 +8,7 @@ from segue.core.json import Json, dumps, merge
 from segue.core.messages import File, Image, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import flagged, renamed, result_of, split_system
+from segue.wire.encoding import flagged, opening_system, renamed, result_of
 
 _MARK = {"cachePoint": {"type": "default"}}
 _NAMES = {"temperature": "temperature", "top_p": "topP", "max_tokens": "maxTokens", "stop": "stopSequences"}
@@ -18,7 +18,8 @@ promptVariables additionalModelResponseFieldPaths requestMetadata performanceCon
 
 
 def encode(view: View, model: Model, stream: bool) -> Json:
-    system, messages = split_system(view)
+    system = opening_system(view)
+    messages = view.messages[len(system) :]
     choice = str(view.options.get("tool_choice", "auto"))
     tools = () if choice == "none" else view.tools
     # Converse has no choice of `none`, and refuses tool blocks unless it is offered tools.
@@ -28,7 +29,7 @@ def encode(view: View, model: Model, stream: bool) -> Json:
     turns = _turns(messages, model.facts)
     body: Json = {"messages": turns}
     if system:
-        body["system"] = [{"text": text} for text in system]
+        body["system"] = [{"text": message.text} for message in system]
     if model.facts.cache_marks and view.options.get("cache") and turns[-1]["role"] == "user":
         # One mark for what every session shares, one for the conversation so far.
         turns[-1]["content"].append(_MARK)

@@ -1,7 +1,6 @@
 """A view as a generateContent request."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec import Raw
 
@@ -10,7 +9,7 @@ from segue.core.json import Json, dumps
 from segue.core.messages import Media, Message, Opaque, Part, Reasoning, Text, ToolCall
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import as_written, renamed, result_of, spliced, split_system
+from segue.wire.encoding import as_written, listed, opening_system, renamed, result_of
 
 API = "gemini"
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
@@ -18,24 +17,11 @@ _NAMES = {"temperature": "temperature", "top_p": "topP", "max_tokens": "maxOutpu
 
 
 def encode(view: View, model: Model, stream: bool) -> Json:
-    system, messages = split_system(view)
-    contents: list[Json] = []
-    parts: list[Any] = []
-    calls: Iterator[ToolCall] = iter(())
-    role = ""
-    for message in messages:
-        if message.role != role:
-            role, parts = message.role, []
-            contents.append({"role": "model" if role == "assistant" else "user", "parts": parts})
-        if role == "tool":
-            parts.append(message.derive(_response, next(calls)))
-        else:
-            parts.append(message.derive(_parts, model.facts))
-            calls = iter(message.tool_calls)
-    body: Json = {"contents": contents}
+    system = opening_system(view)
+    body: Json = {"contents": listed(view, len(system), _contents, model.facts)}
     if system:
-        written = as_written(view.messages[0], API) if len(system) == 1 else None
-        body["systemInstruction"] = written or {"parts": [{"text": text} for text in system]}
+        written = as_written(system[0], API) if len(system) == 1 else None
+        body["systemInstruction"] = written or {"parts": [{"text": message.text} for message in system]}
     config = renamed(view.options, _NAMES)
     if view.schema:
         config |= {"responseMimeType": "application/json", "responseJsonSchema": view.schema}
@@ -55,11 +41,32 @@ def _tool(tool: Tool, _: None) -> Raw:
     return Raw(dumps(as_written(tool, API) or wire))
 
 
-def _parts(message: Message, facts: Facts) -> Raw:
+def _contents(messages: list[Message], facts: Facts) -> list[Json]:
+    contents: list[Json] = []
+    parts: list[Json] = []
+    calls: Iterator[ToolCall] = iter(())
+    role = ""
+    for message in messages:
+        if message.role != role:
+            role, parts = message.role, []
+            contents.append({"role": "model" if role == "assistant" else "user", "parts": parts})
+        if role == "tool":
+            parts.append(_response(message, next(calls)))
+        else:
+            parts += _parts(message, facts)
+            calls = iter(message.tool_calls)
+    return contents
+
+
+def _parts(message: Message, facts: Facts) -> list[Json]:
     parts = [dict(part) for part in as_written(message, API) or ()] or [_part(part) for part in message.parts]
-    if facts.signature_filler and (first := next((part for part in parts if "functionCall" in part), None)):
+    if (
+        facts.signature_filler
+        and message.tool_calls
+        and (first := next((part for part in parts if "functionCall" in part), None))
+    ):
         first.setdefault("thoughtSignature", facts.signature_filler)
-    return spliced(parts)
+    return parts
 
 
 def _part(part: Part) -> Json:
@@ -80,12 +87,12 @@ def _part(part: Part) -> Json:
     return {"inlineData": {"mimeType": part.media_type, "data": part.data}} | native
 
 
-def _response(message: Message, call: ToolCall) -> Raw:
+def _response(message: Message, call: ToolCall) -> Json:
     result = result_of(message)
     if written := as_written(message, API):
         given = {key: value for key, value in written["functionResponse"].items() if key != "id"}
         given |= {"id": call.native["id"]} if call.native and "id" in call.native else {}
-        return spliced([written | {"functionResponse": given}])
+        return dict(written, functionResponse=given)
     # Always text: Gemini 3 takes a `$ref` key in a structured response for a reference to a part.
     texts = [part.text for part in result.parts if isinstance(part, Text)]
     output = texts if len(texts) > 1 else result.text
@@ -94,4 +101,4 @@ def _response(message: Message, call: ToolCall) -> Raw:
         response["id"] = call.native["id"]
     if media := [_part(part) for part in result.parts if not isinstance(part, Text)]:
         response["parts"] = media
-    return spliced([{"functionResponse": response}])
+    return {"functionResponse": response}

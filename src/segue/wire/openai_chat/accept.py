@@ -12,6 +12,7 @@ from segue.wire.accepting import (
     UNREADABLE,
     Accepted,
     Memos,
+    each,
     level_for,
     level_of,
     message_from,
@@ -36,9 +37,9 @@ def accept(data: bytes, memos: Memos) -> Accepted:
     body = opened(data, "messages", "tools")
     passed = Passed(api=API, model=text(body.pop("model")))
     accepted = Accepted(passed=passed, stream=bool(body.pop("stream", False)))
-    accepted.messages = memos[0].each(body.pop("messages"), _message)
-    for tool in memos[1].each(body.pop("tools", None), _tool):
-        (accepted.tools if isinstance(tool, Tool) else passed.tools).append(tool)  # type: ignore[arg-type]
+    accepted.messages = each(body.pop("messages"), _message, memos[0])
+    for tool in each(body.pop("tools", None), _tool, memos[1]):
+        (accepted.tools if isinstance(tool, Tool) else passed.tools).append(tool)
     if body:
         _settings(body, accepted)
     return accepted

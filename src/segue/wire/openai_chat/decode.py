@@ -204,11 +204,11 @@ class ChatDecoder:
         if (apart := (usage.get("total_tokens") or 0) - input - output) > 0:
             audio = min(prompt.get("audio_tokens") or 0, apart)
             input, output = input + audio, output + apart - audio
-        cached = [usage.get(name) for name in ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens")]
+        cached = usage.get("prompt_cache_hit_tokens") or usage.get("num_cached_tokens") or usage.get("cached_tokens")
         self._draft.usage = Usage(
             input,
             output,
-            prompt.get("cached_tokens") or next(filter(None, cached), 0),
+            prompt.get("cached_tokens") or cached or 0,
             prompt.get("cache_write_tokens") or prompt.get("cache_creation_input_tokens") or 0,
             completion.get("reasoning_tokens") or usage.get("reasoning_tokens") or 0,
         )
@@ -221,7 +221,7 @@ def stated_cost(usage: Json) -> float | None:
         return float(usage["cost_in_usd_ticks"] / 1e10)
     cost = usage.get("cost")
     cost = cost.get("total_cost") if isinstance(cost, dict) else cost
-    if not isinstance(cost, int | float):
+    if not isinstance(cost, (int, float)):
         return None
     # With the user's own provider key, OpenRouter's figure is only its fee.
     upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") if usage.get("is_byok") else 0

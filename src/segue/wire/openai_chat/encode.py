@@ -9,15 +9,15 @@ from segue.core.json import Json, dumps
 from segue.core.messages import Audio, File, Image, Message, Part, Reasoning, Text, ToolCall
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import as_written, data_url, flagged, input_audio, renamed, result_of, wants_marks
+from segue.wire.encoding import as_written, data_url, flagged, input_audio, listed, renamed, result_of, wants_marks
 
 API = "openai-chat"
 
 
 def encode(view: View, model: Model, stream: bool) -> Json:
     facts, options = model.facts, view.options
-    write = _thinking_message if view.thinking else _message
-    body: Json = {"model": model.id, "messages": [message.derive(write, facts) for message in view.messages]}
+    filler = facts.reasoning_filler if view.thinking else None
+    body: Json = {"model": model.id, "messages": listed(view, 0, _messages, facts, filler, key=filler)}
     body |= renamed(options, {"temperature": "temperature", "top_p": "top_p", "stop": "stop"})
     if "max_tokens" in options:
         body[facts.max_tokens_field] = options["max_tokens"]
@@ -43,32 +43,25 @@ def _tool(tool: Tool, _: None) -> Raw:
     return Raw(dumps(as_written(tool, API) or {"type": "function", "function": function}))
 
 
-def _thinking_message(message: Message, facts: Facts) -> Raw:
-    return _message(message, facts, facts.reasoning_filler)
+def _messages(messages: list[Message], facts: Facts, filler: str | None) -> list[Json]:
+    return [_message(message, facts, filler) for message in messages]
 
 
-def _message(message: Message, facts: Facts, filler: str | None = None) -> Raw:
-    wire: Json
-    written, unknown = as_written(message, API), message.source and message.source.unknown
-    # Dialects differ, so a model that the catalogue knows gets its own wherever that loses nothing.
-    takes = (
-        facts.system == "anywhere"
-        if message.role == "system"
-        else message.role == "user" and (facts.vision or facts.audio)
-    )
-    if written and (unknown or takes or facts.window is None):
-        wire = _as_written(written, message, facts, filler)
-    elif message.role == "tool":
+def _message(message: Message, facts: Facts, filler: str | None) -> Json:
+    role, parts, source = message.role, message.parts, message.source
+    if source and (written := as_written(message, API)):
+        takes = facts.system == "anywhere" if role == "system" else role == "user" and (facts.vision or facts.audio)
+        # Dialects differ, so a model that the catalogue knows gets its own wherever that loses nothing.
+        if source.unknown or takes or facts.window is None:
+            return _as_written(written, message, facts, filler)
+    if role == "tool":
         result = result_of(message)
-        wire = {"role": "tool", "tool_call_id": result.call_id, "content": flagged(result)}
-    elif message.role == "assistant":
-        wire = _assistant(message, facts, filler)
-    elif all(type(part) is Text for part in message.parts):
-        # Many servers take only a string where there is no media.
-        wire = {"role": message.role, "content": "\n\n".join([part.text for part in message.parts])}  # type: ignore[union-attr]
-    else:
-        wire = {"role": message.role, "content": [_part(part) for part in message.parts]}
-    return Raw(dumps(wire))
+        return {"role": role, "tool_call_id": result.call_id, "content": flagged(result)}
+    if role == "assistant":
+        return _assistant(message, facts, filler)
+    texts = [part.text for part in parts if type(part) is Text]
+    # Many servers take only a string where there is no media.
+    return {"role": role, "content": "\n\n".join(texts) if len(texts) == len(parts) else list(map(_part, parts))}
 
 
 def _as_written(written: Json, message: Message, facts: Facts, filler: str | None) -> Json:

@@ -1,5 +1,8 @@
 """A view as a Responses request."""
 
+from collections.abc import Iterator
+from typing import Any
+
 from msgspec import Raw
 
 from segue.catalog.facts import Model
@@ -7,20 +10,18 @@ from segue.core.json import Json, dumps
 from segue.core.messages import Audio, File, Image, Message, Opaque, Part, Reasoning, Text, ToolCall
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import as_written, data_url, flagged, input_audio, renamed, result_of, spliced
+from segue.wire.encoding import as_written, data_url, flagged, input_audio, listed, renamed, result_of
 from segue.wire.openai_responses.calls import CUSTOM
 
 API = "openai-responses"
 
 
 def encode(view: View, model: Model, stream: bool) -> Json:
-    options, messages = view.options, view.messages
+    options = view.options
     body: Json = {"model": model.id, "store": False}
-    if isinstance(instructions := as_written(messages[0], API), str):
-        body["instructions"], messages = instructions, messages[1:]
-    body["input"] = [message.derive(_items, None) for message in messages]
-    if "passed" in options:
-        _pair_outputs(body["input"], messages)
+    if isinstance(instructions := as_written(view.messages[0], API), str):
+        body["instructions"] = instructions
+    body["input"] = listed(view, int("instructions" in body), _items)
     body |= renamed(options, {"temperature": "temperature", "top_p": "top_p", "max_tokens": "max_output_tokens"})
     if model.facts.reasoning:
         body["include"] = ["reasoning.encrypted_content"]
@@ -41,35 +42,37 @@ def _tool(tool: Tool, _: None) -> Raw:
     return Raw(dumps(as_written(tool, API) or wire | {"strict": False}))
 
 
-def _pair_outputs(items: list[Raw], messages: list[Message]) -> None:
-    """The output of a custom tool's call is an item of another type."""
-    custom = {c.id for m in messages for c in m.tool_calls if c.native and c.native.get("type") == CUSTOM}
-    for at, message in enumerate(messages if custom else ()):
-        if message.role == "tool" and result_of(message).call_id in custom:
-            items[at] = spliced([_result(message) | {"type": f"{CUSTOM}_output"}])
+def _items(messages: list[Message]) -> list[Json]:
+    items: list[Json] = []
+    calls: Iterator[ToolCall] = iter(())
+    for message in messages:
+        if message.role == "tool":
+            items.append(_result(message, next(calls)))
+            continue
+        calls = iter(message.tool_calls)
+        if written := as_written(message, API):
+            items += written
+        elif message.role == "assistant":
+            items += _outputs(message)
+        else:
+            plain = len(message.parts) == 1 and type(message.parts[0]) is Text
+            items.append({"role": message.role, "content": message.text if plain else list(map(_input, message.parts))})
+    return items
 
 
-def _result(message: Message) -> Json:
+def _result(message: Message, call: ToolCall) -> Json:
     result = result_of(message)
-    plain = all(isinstance(part, Text) for part in result.parts)
-    output = flagged(result) if plain else [_input(part) for part in result.parts]
-    wire: Json = as_written(message, API) or {"output": output}
-    return wire | {"type": "function_call_output", "call_id": result.call_id}
+    plain = isinstance(result.content, str) or all(isinstance(part, Text) for part in result.parts)
+    wire: Json = as_written(message, API) or {"output": flagged(result) if plain else list(map(_input, result.parts))}
+    kind = call.native.get("type", "function_call") if call.native else "function_call"
+    return wire | {"type": f"{kind}_output", "call_id": result.call_id}
 
 
-def _items(message: Message, _: None) -> Raw:
-    if message.role == "tool":
-        return spliced([_result(message)])
-    if written := as_written(message, API):
-        return spliced(written)
-    if message.role != "assistant":
-        plain = len(message.parts) == 1 and type(message.parts[0]) is Text
-        content = message.text if plain else [_input(part) for part in message.parts]
-        return spliced([{"role": message.role, "content": content}])
+def _outputs(message: Message) -> list[Any]:
     items = [item for part in message.parts if (item := _output(part))]
     while items and items[-1].get("type") == "reasoning":  # It is refused without the item that it led to.
         items.pop()
-    return spliced(items or [_output(Text(""))])
+    return items or [_output(Text(""))]
 
 
 def _output(part: Part) -> Json | None:
