@@ -1,24 +1,33 @@
-"""Sessions, the ledger and memory, each beside what it is held to.
+"""Sessions, stores, the ledger, memory and the command, each beside what it is held to.
 
-python -m benchmarks.features [sessions] [ledger] [overhead] [memory]
+python -m benchmarks.features [PART ...] [STORE_URL ...] [RECORDINGS.jsonl ...]
 """
 
 import asyncio
 import itertools
+import json
+import os
 import random
 import sqlite3
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
 
 import segue
 from benchmarks import conversations, table
 from benchmarks.contenders import segue as contender
-from benchmarks.runner import interleaved
+from benchmarks.runner import environment, interleaved
 from benchmarks.upstream import Upstream
+from segue.catalog.facts import Facts
 from segue.core import bridge
 from segue.telemetry.ledger import SqlLedger
+from segue.wire import Draft, get_format
+from segue.wire.sse import EventStream
 
 EMBEDDER = "local/Xenova/all-MiniLM-L6-v2"
 
@@ -37,14 +46,9 @@ def clocked(
     return measure
 
 
-def row(name: str, ours: float, against: str, theirs: float, most: float) -> list[object]:
-    return [
-        name,
-        ours,
-        against,
-        theirs,
-        f"{ours / theirs:.2f}, at most {most:g}: {table.verdict(ours <= most * theirs)}",
-    ]
+def row(name: str, ours: float, against: str, theirs: float, most: float | None = None) -> list[object]:
+    target = f", at most {most:g}: {table.verdict(ours <= most * theirs)}" if most else ""
+    return [name, ours, against, theirs, f"{ours / theirs:.2f}{target}"]
 
 
 def sessions(url: str, folder: str) -> list[list[object]]:
@@ -143,8 +147,72 @@ def memory(url: str, folder: str) -> list[list[object]]:
     return [row("A search of 100,000 memories, on the clock", cost["ours"], "numpy and the embedder", cost["bare"], 2)]
 
 
+def stores(url: str, folder: str) -> list[list[object]]:
+    """A short session's turn on each store, beside a single call with the same messages."""
+    rows, talk = [], conversations.chat(8, 50)[0]
+    for store in ("memory://", f"sqlite:///{folder}/turns.db", *(given for given in sys.argv if "://" in given)):
+        with contender.client(url, store=store) as client:
+            (session := client.session(model=contender.CHAT)).add(talk)
+            works = {
+                "turn": lambda s=session: s.send("Hi"),
+                "call": lambda c=client: c.chat([*talk, "Hi"], model=contender.CHAT),
+            }
+            cost = interleaved({name: clocked(work, 50) for name, work in works.items()}, 5)
+            session.delete()
+        rows.append(row(f"A stored turn, {store.partition(':')[0]}", cost["turn"], "a single call", cost["call"]))
+    return rows
+
+
+def command(url: str, folder: str) -> list[list[object]]:
+    """`segue ask`, with its SQLite ledger, beside a script that asks through the openai SDK."""
+    (file := Path(folder, "segue.yaml")).write_text(
+        json.dumps(contender.config(url, store=f"sqlite:///{folder}/ask.db"))
+    )
+    script = f"from benchmarks.contenders.openai import small_sync; small_sync({url!r})()"
+    ask = ["-m", "segue", "ask", "--config", str(file), "-m", contender.CHAT, "Hi"]
+
+    def timing(*argv: str) -> Callable[[], float]:
+        def run() -> None:
+            subprocess.run([sys.executable, *argv], env=environment(url), input=b"", capture_output=True, check=True)
+
+        return clocked(run, 3, lambda: sum(os.times()[2:4]))
+
+    cost = interleaved({"ours": timing(*ask), "sdk": timing("-c", script)}, 5)
+    return [row("`segue ask`, start to end", cost["ours"], "an openai script", cost["sdk"])]
+
+
+def recorded(url: str, folder: str) -> list[list[object]]:
+    """Reading real replies, from JSON lines with `api`, `body` and `stream`, beside only parsing their JSON."""
+    lines = [line for name in sys.argv if name.endswith(".jsonl") for line in Path(name).read_bytes().splitlines()]
+    records = [r for r in map(json.loads, lines) if r["api"] in contender.MODELS and "error" not in r["expect"]]
+    bodies = [(get_format(r["api"]), r["stream"], r["body"].encode()) for r in records]
+
+    def pieces(stream: bool, body: bytes) -> list[bytes]:
+        return (framer := EventStream()).feed(body) + framer.feed(b"") if stream else [body]
+
+    def read() -> None:
+        for format, stream, body in bodies:
+            decoder = format.decoder(draft := Draft(Facts(), {}))
+            for piece in pieces(stream, body):
+                (decoder.event if stream else decoder.whole)(piece)
+            draft.close()
+
+    def parse() -> None:
+        for _, stream, body in bodies:
+            for piece in pieces(stream, body):
+                msgspec.json.decode(b"0" if piece == b"[DONE]" else piece)
+
+    cost = interleaved({"ours": clocked(read), "bare": clocked(parse)}, 5) if bodies else {}
+    return (
+        [row(f"Reading {len(bodies):,} recorded replies", cost["ours"], "parsing their JSON", cost["bare"])]
+        if cost
+        else []
+    )
+
+
 def main() -> None:
-    cases = [case for case in (sessions, ledger, overhead, memory) if case.__name__ in sys.argv[1:] or not sys.argv[1:]]
+    every = (sessions, stores, ledger, overhead, memory, command, recorded)
+    cases = [case for case in every if case.__name__ in sys.argv] or every
     with Upstream(pieces=["Fine."]) as upstream, tempfile.TemporaryDirectory() as folder:
         rows = [line for case in cases for line in case(upstream.url, folder)]
     table.show(["CPU ms unless marked", "Segue", "Beside", "ms", "Ratio"], rows, "Medians of interleaved rounds.")

@@ -34,6 +34,10 @@ _PATHS = {
 }
 
 
+class WrongReply(Exception):
+    pass
+
+
 def numbered(body: Any, path: str = _PATHS["openai-chat"]) -> Asking:
     """Requests that differ wherever the body has `@@`."""
     data = json.dumps(body).encode()
@@ -74,7 +78,7 @@ async def load(
                 began = time.perf_counter()
                 async with session.post(path, data=body) as response:
                     if ending.encode() not in (data := await response.read()):
-                        raise SystemExit(f"A wrong reply: {response.status} {data[-300:]!r}")
+                        raise WrongReply(f"A wrong reply: {response.status} {data[-300:]!r}")
                 taken.append(time.perf_counter() - began)
                 if time.monotonic() > until or len(taken) >= most:
                     return
@@ -105,6 +109,7 @@ def started(names: list[str], **script: Any) -> Iterator[tuple[Upstream, dict[st
 
 def beside_peers(names: list[str], rounds: int, seconds: float) -> None:
     rows: list[list[object]] = []
+    notes = [f"Medians of {rounds} interleaved rounds."]
 
     def add(title: str, figures: dict[str, float], sign: str, targets: dict[str, float]) -> None:
         rows.append([title, *map(figures.get, names), table.judged(figures, targets, sign)])
@@ -132,9 +137,15 @@ def beside_peers(names: list[str], rounds: int, seconds: float) -> None:
         add("Requests per core-second, 205 KB", rates(gateways, long(False)), "≥", {"floor": 0.5})
         add("The same, no message seen before", rates(gateways, long(True)), "≥", {"floor": 0.5})
     with started(names, pieces=_WORDS, gap=0.001) as (_, gateways):
+        for name in names[2:]:
+            try:
+                cpu(gateways[name], STREAMED, _WORDS[-1], 0)
+            except WrongReply as problem:
+                notes.append(f"{name} could not stream. {problem}")
+                del gateways[name]
         chunks = {name: cost * 1e6 / len(_WORDS) for name, cost in costs(gateways, STREAMED, _WORDS[-1]).items()}
         add("CPU µs a chunk, 16 streams", chunks, "≤", {"floor": 1.75})
-    table.show(["One worker", *names, "Target: measured ratio"], rows, f"Medians of {rounds} interleaved rounds.")
+    table.show(["One worker", *names, "Target: measured ratio"], rows, *notes)
 
 
 def across_formats(rounds: int, seconds: float) -> None:

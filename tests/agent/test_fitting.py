@@ -318,3 +318,20 @@ def test_random_sessions_in_random_windows_are_accepted(referee, connect, seed):
     assert [
         entry["model"] for entry in referee.log if entry["violations"] and "You keep the notes" not in str(entry)
     ] == []
+
+
+def test_what_a_failed_turn_held_is_never_recalled(connect, upstream):
+    client = connect(upstream.config(providers={"chat": {"models": {"m": {"window": 1000}}}}))
+    session, filler = client.session(model="chat/m", fit="recall"), [f"Turn {n} " + "words " * 30 for n in range(60)]
+    session.send("Hello")
+    lost, kept = (
+        [segue.Message.of(("user", "assistant")[n % 2], t) for n, t in enumerate([fact, *filler])]
+        for fact in ("The code is 1111.", "The code is 2222.")
+    )
+    upstream.will(fail(400))
+    with pytest.raises(segue.BadRequestError):
+        session.send(lost)
+    session.add(kept)
+    upstream.will(says())
+    session.send("What is the code?")
+    assert (b"2222" in upstream.seen[-1].raw, b"1111" in upstream.seen[-1].raw) == (True, False)

@@ -68,3 +68,10 @@ def test_the_chat_asks_before_it_runs_an_mcp_tool(command, upstream):
         chat.expect(result)
     assert chat.leave() == 0
     assert "no terminal" in command("chat", "-m", "chat/m", input="How much?\ny\n").stderr
+
+
+def test_the_command_works_under_a_budget_by_user(command, upstream):
+    config = upstream.config(budgets=[{"by": "user", "usd": 5}], routes={"r": "chat/m"})
+    command.configure(config | {"providers": {"chat": config["providers"]["chat"]}})
+    assert command("ask", "-m", "r", "--user", "ada", "Hi").stdout == "ok\n"
+    assert "All checks passed" in command("doctor").stdout

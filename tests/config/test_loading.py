@@ -167,3 +167,8 @@ def test_one_fact_of_a_listed_model_can_be_overridden(connect):
         name
     ]
     assert (own.window, own.price, own.binds_thinking) == (5000, listed.price, True)
+
+
+def test_a_route_cannot_book_a_call():
+    with pytest.raises(segue.ConfigError, match=r"routes\.r\.params\.user"):
+        segue.Client({"routes": {"r": {"model": "openai/gpt-6.2-sol", "params": {"user": "ada"}}}})

@@ -96,6 +96,8 @@ class Turn:
         except Error as error:
             error.attempts = (self._total.attempts if self._total else ()) + error.attempts
             raise
+        finally:
+            self._loaded.index.truncate(len(self._loaded.messages))
 
     def _unsent(self, new: list[Message]) -> list[Message]:
         """`new`, unless it is being sent again after its turn broke off in the tool loop: then that turn goes on."""

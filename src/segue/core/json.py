@@ -15,7 +15,7 @@ def dumps(value: object) -> bytes:
     try:
         return _encode(value)
     except UnicodeEncodeError:
-        return _encode(_mended(msgspec.to_builtins(value)))
+        return _encode(_mended(value))
 
 
 def _mended(value: Any) -> Any:
@@ -23,7 +23,9 @@ def _mended(value: Any) -> Any:
         return re.sub("[\ud800-\udfff]", "\ufffd", value)
     if isinstance(value, dict):
         return {_mended(key): _mended(item) for key, item in value.items()}
-    return [_mended(item) for item in value] if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return [_mended(item) for item in value]
+    return value if isinstance(value, msgspec.Raw | float | int | None) else _mended(msgspec.to_builtins(value))
 
 
 def merge(base: Json, over: Json) -> Json:

@@ -139,23 +139,23 @@ def checked(given: Mapping[str, Any]) -> Options:
     return options  # type: ignore[no-any-return]
 
 
-def _tools(given: object) -> tuple[Tool, ...]:
+def offered(given: object, options: Options) -> tuple[Tool, ...]:
+    """The tools of a call, checked against each other and against its `tool_choice`."""
+    if not given and "tool_choice" not in options:
+        return ()
     if isinstance(given, Mapping) or not isinstance(given, Iterable):
         raise InputError("`tools` takes a list of tools.")
     tools = tuple(map(as_tool, given))
     names = Counter([tool.name for tool in tools])
     if len(names) < len(tools):
         raise InputError(f"Two tools are named {names.most_common(1)[0][0]}.")
+    if (choice := options.get("tool_choice", "auto")) not in (*_CHOICES, *names):
+        raise InputError(f"tool_choice names no tool.{suggest(choice, [*_CHOICES, *names])}")
     return tools
 
 
 def build(messages: Input, options: Options, session: str | None = None, memo: Known | None = None) -> Request:
     """A request from what the caller passed. `options` have been `checked`."""
-    tools = _tools(given) if (given := options.get("tools")) else ()
-    if (choice := options.get("tool_choice", "auto")) not in _CHOICES and choice not in (
-        names := [t.name for t in tools]
-    ):
-        raise InputError(f"tool_choice names no tool.{suggest(choice, [*_CHOICES, *names])}")
     output = options.get("output")
     schema = output if output is None or isinstance(output, dict) else schema_of(output)
-    return Request(to_messages(messages, memo), tools, options, schema, session)
+    return Request(to_messages(messages, memo), offered(options.get("tools") or (), options), options, schema, session)

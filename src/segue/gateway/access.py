@@ -3,11 +3,12 @@
 import asyncio
 import base64
 import contextlib
+import functools
 import ipaddress
 import math
+import re
 import time
 from typing import Any
-from urllib.parse import urlsplit
 
 from segue.core.errors import StoreError
 from segue.gateway.http import Exchange
@@ -22,8 +23,10 @@ _ALL = ""
 _PATIENCE = 2.0
 """Seconds to wait for the store before going by what it last said, and then until it is asked again."""
 _UNLIMITED = Caps()
+_PORT = re.compile(r":\d+$")
 
 
+@functools.lru_cache(maxsize=64)
 def is_loopback(host: str | None) -> bool:
     try:
         return ipaddress.ip_address(host or "").is_loopback
@@ -110,9 +113,7 @@ def _secret(exchange: Exchange) -> str:
 
 def _require_local(exchange: Exchange) -> None:
     """A web page can reach loopback too, under its own name if it rebinds that in the DNS."""
-    peer, host = exchange.scope.get("client"), None
-    with contextlib.suppress(ValueError):
-        host = urlsplit(f"//{exchange.header(b'host')}").hostname
+    peer, host = exchange.scope.get("client"), _PORT.sub("", exchange.header(b"host").lower()).strip("[]")
     if not (is_loopback(host) and (not peer or is_loopback(peer[0]))):
         raise Failure(403, "host", "Without keys, the gateway serves only localhost. Run `segue keys create NAME`.")
     _require_own_page(exchange)

@@ -59,7 +59,8 @@ class Call(Struct):
         for name, header in (("user", b"x-segue-user"), ("project", b"x-segue-project")):
             if value := self.exchange.header(header) if header in headers else given.get(name):
                 given[name] = value[:500] if isinstance(value, str) else value
-        return checked(given | {"model": model_for(self.client.router, self.key, model), "key": self.key.name or None})
+        options = checked(given) | {"model": model_for(self.client.router, self.key, model)}
+        return options | {"key": self.key.name} if self.key.name else options
 
 
 def reported(

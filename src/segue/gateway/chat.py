@@ -9,7 +9,7 @@ from segue.core import tokens
 from segue.core.errors import ContextOverflowError, InputError
 from segue.core.memo import Memo
 from segue.core.replies import Change, Reply
-from segue.core.requests import Request, build
+from segue.core.requests import Request, offered
 from segue.gateway import guards, stored
 from segue.gateway.calls import Call, reported, reported_all
 from segue.gateway.relay import Relay
@@ -38,8 +38,7 @@ class Chat:
             kept = [flag for flag in map(str.strip, flags.split(",")) if flag.isascii() and "oauth" not in flag]
             passed.headers = {self.inbound.flags: ",".join(filter(str.isprintable, kept))} if kept else {}
             passed.only_here = [*passed.only_here, f"the header {self.inbound.flags}"]
-        request = build((), options | {"tools": tools})
-        return accepted, replace(request, messages=messages, schema=accepted.schema)
+        return accepted, Request(messages, offered(tools, options), options, accepted.schema)
 
     async def count(self, call: Call, model: str | None = None) -> None:
         """Segue's estimate, which needs no provider and so holds for every model."""

@@ -22,6 +22,7 @@ _GUARDED = {
     "apibase baseurl apikey proxy headers extraheaders",
 }
 _CHOOSES = {name: what for what, names in _GUARDED.items() for name in names.split()}
+_IN_MESSAGES = {name: _CHOOSES[name] for name in ("serverurl", "connectorid")}
 _USUAL = ("auto", "default", "standard", "standard_only")
 _DATA = {"input", "args", "arguments", "response", "parameters", "inputschema", "schema", "metadata", "labels"}
 """Fields that hold the caller's own values, which no provider acts on."""
@@ -91,8 +92,9 @@ def _in_message(message: Message, _: None) -> list[tuple[str, str]]:
     raw: list[Any] = [message.source.wire] if message.source and message.source.unknown else []
     for part in message.parts:
         for inner in part.parts if isinstance(part, ToolResult) else (part,):
-            raw += [inner.native, {"url": inner.url} if isinstance(inner, Media) else None]
-    return list(_choices(raw, {name: _CHOOSES[name] for name in ("serverurl", "connectorid")}))
+            if inner.native or isinstance(inner, Media):
+                raw += [inner.native, {"url": getattr(inner, "url", "")}]
+    return list(_choices(raw, _IN_MESSAGES)) if raw else []
 
 
 def _choices(value: Any, guarded: dict[str, str]) -> Iterator[tuple[str, str]]:

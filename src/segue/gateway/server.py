@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -42,6 +43,9 @@ class Served:
         following = asyncio.create_task(self._follow())
         if hasattr(signal, "SIGHUP"):
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._reload)
+        # Requests make many small objects and next to no cycles, so the collector need seldom look.
+        gc.freeze()
+        gc.set_threshold(20_000)
         await send({"type": "lifespan.startup.complete"})
         await receive()
         await bridge.stop(following)

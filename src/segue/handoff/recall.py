@@ -82,12 +82,19 @@ class Index:
         self.embedder = ""
         self.vectors: list[Any] = []
         """Blocks of the first passages' embeddings, where a search by meaning is used too."""
-        self._covered: list[Message] = []
+        self._covered = 0
         self._shares: list[dict[str, float]] = []
         """For each passage, how much each of its terms counts: BM25's factor for frequency and length."""
         self._total = 0
         self._postings: dict[str, list[int]] = defaultdict(list)
         self._quotes: dict[tuple[int, ...], str] = {}
+
+    def truncate(self, length: int) -> None:
+        """Forget all but the first messages: those of a failed turn were never stored."""
+        if self._sizes:
+            self._sizes.truncate(length)
+        if self._covered > length:
+            self._reset()
 
     def sizes(self, history: Sequence[Message], model: Model) -> Sizes:
         if self._sizes is None or self._sizes.model is not model:
@@ -97,10 +104,7 @@ class Index:
 
     def cover(self, history: Sequence[Message], end: int) -> None:
         """Take in the passages of the messages before `end`."""
-        if self._covered != history[: len(self._covered)]:  # A failed turn's messages were never stored.
-            self._reset()
-        start = len(self._covered)
-        new = [(at, *passage) for at in range(start, end) for passage in history[at].derive(_analysed, None)]
+        new = [(at, *passage) for at in range(self._covered, end) for passage in history[at].derive(_analysed, None)]
         self._total += sum([len(words) for *_, words in new])
         mean = self._total / (len(self.passages) + len(new)) if self._total else 1
         for at, text, size, words in new:
@@ -112,7 +116,7 @@ class Index:
                 self._postings[word].append(len(self.passages))
             self.passages.append(Passage(at, text, size))
             self._shares.append(shares)
-        self._covered += history[start:end]
+        self._covered = max(self._covered, end)
 
     def search(
         self, query: Mapping[str, float], hidden: Callable[[int], bool], hints: Mapping[int, float], wanted: int

@@ -15,21 +15,20 @@ class Sizes:
         self.model = model
         self.masked: list[Message] = []
         """The history with its tool results masked."""
-        self._messages: list[Message] = []
         self._totals = [(0, 0, 0)]
         """Before each message: the tokens, the tokens with results masked, and how many results that masks."""
 
     def follow(self, history: Sequence[Message]) -> None:
-        """Take in the history as it is now."""
-        while self._messages != history[: len(self._messages)]:  # A failed turn's messages were never stored.
-            del self._messages[-1], self.masked[-1], self._totals[-1]
-        for message in history[len(self._messages) :]:
+        """Take in what has been added to the history."""
+        for message in history[len(self.masked) :]:
             short, (whole, least, count) = masked(message), self._totals[-1]
             own = size(message, self.model)
             less = own if short is message else size(short, self.model)
             self._totals.append((whole + own, least + less, count + (short is not message)))
-            self._messages.append(message)
             self.masked.append(short)
+
+    def truncate(self, length: int) -> None:
+        del self.masked[length:], self._totals[length + 1 :]
 
     def of(self, span: range, mask: bool = False) -> int:
         """The tokens of the messages in a span."""

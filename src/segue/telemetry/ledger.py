@@ -1,5 +1,7 @@
 """Where records are kept: in the configured store, or else in bounded memory."""
 
+import functools
+import itertools
 import operator
 import os
 import threading
@@ -14,7 +16,7 @@ from segue.core.replies import Attempt
 from segue.telemetry.totals import LABELS, MEASURES, PERIODS, Row, labels, measures
 
 if TYPE_CHECKING:
-    from segue.stores.database import Database
+    from segue.stores.database import Database, Sql
     from segue.stores.redis import RedisConnection
 
 _decode = msgspec.json.Decoder(Attempt).decode
@@ -96,7 +98,15 @@ _MIGRATIONS = [
         "CREATE INDEX segue_ledger_time ON segue_ledger (time)",
     ]
 ]
-_INSERT = f"INSERT INTO segue_ledger VALUES ({', '.join(f'${n}' for n in range(1, 26))})"
+_COLUMNS = 25
+_AT_ONCE = 32
+"""Rows in one statement. For each statement, SQLite's thread must win the interpreter back from the calls."""
+
+
+@functools.cache
+def _insert(rows: int) -> str:
+    marks = [", ".join(f"${row * _COLUMNS + n + 1}" for n in range(_COLUMNS)) for row in range(rows)]
+    return f"INSERT INTO segue_ledger VALUES ({'), ('.join(marks)})"
 
 
 def _storable(text: str | None) -> str | None:
@@ -110,8 +120,15 @@ class SqlLedger:
 
     async def write(self, records: list[Attempt]) -> None:
         rows = [(r.time, int(r.time // 3600), *map(_storable, labels(r)), *measures(r), dumps(r)) for r in records]
+        whole = len(rows) - len(rows) % _AT_ONCE
+        groups = [list(itertools.chain(*rows[at : at + _AT_ONCE])) for at in range(0, whole, _AT_ONCE)]
+
+        async def work(db: "Sql") -> None:
+            await db.executemany(_insert(_AT_ONCE), groups)
+            await db.executemany(_insert(1), rows[whole:])
+
         await self._database.migrate("ledger", _MIGRATIONS)
-        await self._database.executemany(_INSERT, rows)
+        await self._database.transaction(work)
 
     async def _select(self, query: Query, columns: str, ending: str) -> Any:
         await self._database.migrate("ledger", _MIGRATIONS)

@@ -1,6 +1,7 @@
 """Connection pools, and network failures as Segue's errors."""
 
 import functools
+import io
 import os
 import ssl
 from collections.abc import Mapping
@@ -18,6 +19,9 @@ from segue.core.secret import Secret, redact
 Response = aiohttp.ClientResponse
 BROKEN = (aiohttp.ClientError, OSError)
 """What reading a response raises when its connection fails."""
+
+_IN_ONE_WRITE = 1 << 20
+"""A larger body goes in pieces. aiohttp would copy it twice, and warn."""
 
 parse_url = functools.lru_cache(maxsize=1024)(URL)
 
@@ -86,7 +90,8 @@ class Pools:
         session = sessions.get(key) or sessions.setdefault(key, _session(*key))
         try:
             method = "GET" if body is None else "POST"
-            return await session.request(method, parse_url(url), data=body, headers=headers, allow_redirects=False)
+            data = io.BytesIO(body) if body and len(body) > _IN_ONE_WRITE else body
+            return await session.request(method, parse_url(url), data=data, headers=headers, allow_redirects=False)
         except Exception as problem:
             # A SOCKS proxy's errors share no base class with aiohttp's.
             if not (isinstance(problem, BROKEN) or link.proxy):

@@ -23,6 +23,7 @@ LEVELS: dict[str, Level] = {"none": "off", "minimal": "low", "low": "low", "medi
 LEVELS |= {"xhigh": "max", "max": "max"}
 UNREADABLE = Text("[Omitted: a part that this model cannot read.]")
 
+_NESTING = (dict, list)
 _fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _items = msgspec.json.Decoder(list[Raw] | None).decode
 
@@ -50,28 +51,30 @@ Memos = tuple[Memo[bytes, Any], Memo[bytes, Any]]
 """Messages by their bytes, and tools."""
 
 
-def each(array: Raw | None, read: Callable[[Any], T], memo: Memo[bytes, T]) -> list[T]:
-    """What `read` makes of each item of a JSON array. A memo serves only one such function."""
-    items, known = (array and _items(array)) or (), memo.new.get
+def items_of(array: Raw | None) -> list[bytes]:
+    """The items of a JSON array, unread."""
+    return list(map(bytes, (array and _items(array)) or ()))
+
+
+def each(items: list[bytes], read: Callable[[Any], T], memo: Memo[bytes, T]) -> list[T]:
+    """What `read` makes of each JSON value. A memo serves only one such function."""
     if len(items) < SHORT:
-        return [read(loaded(bytes(item))) for item in items]
-    return [
-        known(data) or memo.keep(data, memo.old.get(data) or read(loaded(data)), len(data))
-        for data in map(bytes, items)
-    ]
+        return [read(loaded(data)) for data in items]
+    known = memo.new.get
+    return [known(data) or memo.keep(data, memo.old.get(data) or read(loaded(data)), len(data)) for data in items]
 
 
 def loaded(data: bytes) -> Any:
     """A JSON value that is not nested too deeply."""
     value = msgspec.json.decode(data)
-    if len(data) > 2 * MAX_DEPTH and data.count(b"{") + data.count(b"[") > MAX_DEPTH:
-        level = [value]
-        for _ in range(MAX_DEPTH + 1):
-            inside = (v.values() if type(v) is dict else v for v in level if type(v) in (dict, list))
-            if not (level := [inner for values in inside for inner in values]):
-                return value
-        raise RecursionError
-    return value
+    level = [value] if len(data) > 2 * MAX_DEPTH and type(value) in _NESTING else []
+    for _ in range(MAX_DEPTH + 1):
+        if not level:
+            return value
+        level = [
+            v for outer in level for v in (outer.values() if type(outer) is dict else outer) if type(v) in _NESTING
+        ]
+    raise RecursionError
 
 
 def opened(data: bytes, *lazy: str) -> Json:

@@ -1,6 +1,5 @@
 """What the encoders share."""
 
-import base64
 import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -39,8 +38,10 @@ def wants_marks(view: View, api: str) -> bool:
     return bool(view.options.get("cache")) and not own
 
 
-def data_url(media: Media) -> str:
-    return media.url or f"data:{media.media_type};base64,{base64.b64encode(media.data).decode()}"
+def data_url(media: Media) -> str | Raw:
+    """The media's URL, or its bytes as one, ready to be encoded."""
+    opening = dumps(f"data:{media.media_type};base64,")[:-1]
+    return media.url or Raw(opening + memoryview(dumps(media.data))[1:])
 
 
 def renamed(options: Mapping[str, Any], names: Mapping[str, str]) -> Json:

@@ -12,6 +12,7 @@ from segue.wire.accepting import (
     Accepted,
     Memos,
     each,
+    items_of,
     level_for,
     level_of,
     message_from,
@@ -41,9 +42,9 @@ def accept(data: bytes, memos: Memos) -> Accepted:
         API, given if kept == system else kept, tuple(name for block in kept for name in rest(block, "type", "text"))
     )
     accepted.messages = system_from([block["text"] for block in kept], source)
-    for messages in each(body.pop("messages"), _messages, memos[0]):
+    for messages in each(items_of(body.pop("messages")), _messages, memos[0]):
         accepted.messages += messages
-    for tool in each(body.pop("tools", None), _tool, memos[1]):
+    for tool in each(items_of(body.pop("tools", None)), _tool, memos[1]):
         (accepted.tools if isinstance(tool, Tool) else passed.tools).append(tool)
     _settings(body, accepted)
     return accepted

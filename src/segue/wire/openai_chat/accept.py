@@ -13,6 +13,7 @@ from segue.wire.accepting import (
     Accepted,
     Memos,
     each,
+    items_of,
     level_for,
     level_of,
     message_from,
@@ -37,8 +38,8 @@ def accept(data: bytes, memos: Memos) -> Accepted:
     body = opened(data, "messages", "tools")
     passed = Passed(api=API, model=text(body.pop("model")))
     accepted = Accepted(passed=passed, stream=bool(body.pop("stream", False)))
-    accepted.messages = each(body.pop("messages"), _message, memos[0])
-    for tool in each(body.pop("tools", None), _tool, memos[1]):
+    accepted.messages = each(items_of(body.pop("messages")), _message, memos[0])
+    for tool in each(items_of(body.pop("tools", None)), _tool, memos[1]):
         (accepted.tools if isinstance(tool, Tool) else passed.tools).append(tool)
     if body:
         _settings(body, accepted)

@@ -3,6 +3,9 @@
 import itertools
 from typing import Any
 
+import msgspec
+from msgspec import Raw, Struct
+
 from segue.core.errors import InputError
 from segue.core.inputs import from_url, read_call, read_part
 from segue.core.json import Json
@@ -13,6 +16,8 @@ from segue.wire.accepting import (
     UNREADABLE,
     Accepted,
     Memos,
+    each,
+    items_of,
     level_of,
     message_from,
     opened,
@@ -33,9 +38,18 @@ _OUTPUTS = ("function_call_output", f"{CUSTOM}_output")
 _ONE_STRING = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 
 
-def accept(data: bytes, _: Memos) -> Accepted:
+class _Head(Struct, gc=False):
+    type: str | None = None
+    role: str | None = None
+    call_id: str | None = None
+
+
+_heads = msgspec.json.Decoder(list[_Head]).decode
+
+
+def accept(data: bytes, memos: Memos) -> Accepted:
     """The request in a body."""
-    body = opened(data)
+    body = opened(data, "input")
     passed = Passed(api=API, model=text(body.pop("model")))
     accepted = Accepted(passed=passed, stream=bool(body.pop("stream", False)), store=body.get("store") is not False)
     shown = ("instructions", "tools", "tool_choice", "previous_response_id", "metadata", "parallel_tool_calls")
@@ -45,11 +59,11 @@ def accept(data: bytes, _: Memos) -> Accepted:
     if text(body.get("previous_response_id", "")).startswith(f"resp{MINTED}"):
         accepted.previous = body.pop("previous_response_id").removeprefix(f"resp{MINTED}")
     passed.needed = [name for name in ("previous_response_id", "conversation", "prompt") if name in body]
-    instructions, items = text(body.pop("instructions", "")), body.pop("input")
+    instructions = text(body.pop("instructions", ""))
     system = system_from([instructions], Source(API, instructions))
     accepted.unstored = len(system)
-    items = [{"role": "user", "content": items}] if isinstance(items, str) else items
-    accepted.messages = system + _messages(items, held_elsewhere=bool(passed.needed))
+    turns = _turns(body.pop("input", Raw(b"[]")) if passed.needed else body.pop("input"), bool(passed.needed))
+    accepted.messages = system + each(turns, _message, memos[0])
     for wire in body.pop("tools", ()):
         _offer(wire, accepted)
     _settings(body, accepted)
@@ -98,22 +112,32 @@ def _tool(wire: Json, namespace: str | None, source: Source) -> Tool:
     return tool_from(source, name, description.strip(), _ONE_STRING)
 
 
-def _messages(items: list[Json], held_elsewhere: bool) -> list[Message]:
-    """Each run of the model's items is one message. So is a result to no function call that is here."""
-    calls = {item.get("call_id") for item in items if item.get("type") in ("function_call", CUSTOM)}
-    others = {item.get("call_id") for item in items if item.get("type") not in _OUTPUTS} - calls
+def _turns(given: Raw, held_elsewhere: bool) -> list[bytes]:
+    """The input as JSON for each message: an item, or an array for a run of the model's.
 
-    def by_model(item: Json) -> bool:
-        if item.get("type") in _OUTPUTS:
-            return item["call_id"] in others or (held_elsewhere and item["call_id"] not in calls)
-        return bool(item.get("type", "message") != "message" or item.get("role", "assistant") == "assistant")
+    A result counts as the model's where it answers no function call that is here.
+    """
+    if memoryview(given)[0] == ord('"'):
+        return [b'{"role":"user","content":%s}' % given]
+    heads = _heads(given)
+    calls = {head.call_id for head in heads if head.type in ("function_call", CUSTOM)}
+    others = {head.call_id for head in heads if head.type not in _OUTPUTS} - calls
 
-    messages: list[Message] = []
-    cleaned = [{key: value for key, value in item.items() if value is not None} for item in items]
-    for modelled, group in itertools.groupby(cleaned, by_model):
-        run = list(group)
-        messages += [_assistant(run)] if modelled else map(_given, run)
-    return messages
+    def by_model(pair: tuple[_Head, bytes]) -> bool:
+        if (head := pair[0]).type in _OUTPUTS:
+            return head.call_id in others or (held_elsewhere and head.call_id not in calls)
+        return head.type not in (None, "message") or head.role in (None, "assistant")
+
+    turns: list[bytes] = []
+    for modelled, group in itertools.groupby(zip(heads, items_of(given), strict=True), by_model):
+        run = [data for _, data in group]
+        turns += [b"[%s]" % b",".join(run)] if modelled else run
+    return turns
+
+
+def _message(turn: Json | list[Json]) -> Message:
+    items = [{k: v for k, v in item.items() if v is not None} for item in (turn if isinstance(turn, list) else [turn])]
+    return _assistant(items) if isinstance(turn, list) else _given(items[0])
 
 
 def _given(item: Json) -> Message:
