@@ -35,16 +35,16 @@ class Case(NamedTuple):
 
 
 _WORDS = [f" word{n}" for n in range(500)]
-_HISTORIES = {"kept": "messages of another provider", "new": "the same, all new objects", "dicts": "OpenAI-style dicts"}
+_HISTORIES = {"kept": "of another provider", "dicts": "as dicts", "new": "never seen before"}
 CASES = [
     Case("Small call, async", "small", {"tensorzero": 0.5, "openai": 0.25}, {"pieces": ANSWER}),
     Case("Small call, sync", "small_sync", {"floor": 1.4, "openai": 0.5}, {"pieces": ANSWER}),
     Case(
-        "200 messages, 205 KB, 20 tools",
+        "200 messages",
         "long",
         {"best peer": 0.2},
         {"pieces": ANSWER, "needs": LONG_NEEDS},
-        variants={f": {text}, to {api}": [api, given] for given, text in _HISTORIES.items() for api in FORMATS},
+        variants={f" {text}, to {api}": [api, given] for given, text in _HISTORIES.items() for api in FORMATS},
     ),
     Case("A chunk, 500 in one write", "stream", {"openai": 0.25}, {"pieces": _WORDS}, units=500),
     Case("A chunk, 16 streams at 1 ms a chunk", "stream", {"openai": 0.4}, {"pieces": _WORDS, "gap": 0.001}, 16, 500),

@@ -1,5 +1,6 @@
 """Segue with default settings, on catalogue models whose address alone is changed."""
 
+import itertools
 from typing import Any
 
 import segue
@@ -54,14 +55,14 @@ def _written_by(api: str) -> list[segue.Message]:
 
 
 def long(url: str, api: str = "openai-chat", given: str = "kept") -> Call:
-    """The history is `kept` messages and a new question, as in a conversation; or all `new` messages; or `dicts`."""
+    """As in a conversation, `kept` messages or `dicts` with a new question; or else all `new` messages."""
     chat = client(url).achat
     messages = _written_by("gemini" if api == "anthropic-messages" else "anthropic-messages")
     offered: Any = tools() if given == "dicts" else [segue.Tool(**function) for function in functions()]
-    kept, dicts = messages[:-1] if given == "kept" else [], history()
+    kept, dicts, numbers = messages[:-1] if given == "kept" else [], history(), itertools.count()
 
     async def call() -> str:
-        sent: Any = dicts
+        sent: Any = [*dicts[:-1], {"role": "user", "content": f"{dicts[-1]['content']} {next(numbers)}"}]
         if given != "dicts":
             sent = kept + [segue.Message(m.role, m.parts, m.origin) for m in messages[len(kept) :]]
         return (await chat(sent, model=MODELS[api], tools=offered)).text
