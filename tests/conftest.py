@@ -80,16 +80,21 @@ def upstream():
 
 
 @pytest.fixture
-def connect():
+def connected():
+    """The clients that `connect` has made."""
+    return []
+
+
+@pytest.fixture
+def connect(connected):
     """Makes clients, and closes them afterwards."""
-    clients = []
 
     def make(config=None, **settings):
-        clients.append(segue.Client({**(config or {}), **settings}))
-        return clients[-1]
+        connected.append(segue.Client({**(config or {}), **settings}))
+        return connected[-1]
 
     yield make
-    for client in clients:
+    for client in connected:
         client.close()
 
 

@@ -107,7 +107,7 @@ def postgres_server():
 
 
 @pytest.fixture
-def postgres_url(postgres_server):
+def postgres_url(postgres_server, connected):
     """An empty PostgreSQL database."""
     import asyncpg
 
@@ -119,6 +119,8 @@ def postgres_url(postgres_server):
     name = f"test_{next(_databases)}"
     asyncio.run(administer(f"CREATE DATABASE {name}"))
     yield f"{postgres_server}/{name}"
+    for client in connected:  # A ledger that finds its database gone keeps trying, far into later tests.
+        client.close()
     asyncio.run(administer(f"DROP DATABASE {name} WITH (FORCE)"))
 
 
