@@ -6,10 +6,11 @@ import json
 import random
 import tracemalloc
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from segue import Message, Reasoning, Request, Tool, ToolCall, ToolResult
+from segue import Image, Message, Reasoning, Request, Tool, ToolCall, ToolResult
 from segue.catalog.facts import Facts, Model
 from segue.core.json import dumps
 from segue.handoff import history, view_for
@@ -104,3 +105,27 @@ def test_dicts_that_are_changed_in_place_are_read_again(client, upstream):
         for given in (messages, copy.deepcopy(messages)):
             client.chat(given, model="chat/m", tools=tools)
             assert (upstream.seen[-1].body["messages"], upstream.seen[-1].body["tools"]) == (messages, tools)
+
+
+@pytest.mark.parametrize("opening", ["x" * 200_000, Image(b"x" * 200_000, "image/png")], ids=["text", "image"])
+def test_a_message_that_outlives_its_conversation_does_not_keep_it_for_ever(monkeypatch, opening):
+    monkeypatch.setattr(history, "_GENERATION", 500_000)
+    model, answers = Model("p", "m", "openai-chat", Facts()), [Message.of("assistant", f"{n}") for n in range(50)]
+    tracemalloc.start()
+    for answer in answers:
+        sent(Request([Message.of("system", "s"), Message.of("user", opening), answer, Message.of("user", "?")]), model)
+    gc.collect()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 3_000_000
+
+
+def test_threads_may_take_one_history_to_several_models():
+    rng = random.Random(0)
+    messages = [any_message(rng) for _ in range(120)]
+    apis = ("openai-chat", "anthropic-messages", "gemini")
+    models = [Model("p", "m", api, Facts(binds_thinking=True)) for api in apis]
+    cases = [(n, model) for model in models for n in range(1, 120)] * 3
+    with ThreadPoolExecutor(6) as pool:
+        shared = list(pool.map(lambda case: sent(Request(messages[: case[0]]), case[1]), cases))
+    assert shared == [sent(Request(copy.deepcopy(messages[:n])), model) for n, model in cases[: 3 * 119]] * 3

@@ -5,6 +5,7 @@ messages: the state of the repairs is left as a bookmark on the last assistant t
 """
 
 import contextlib
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from msgspec import Struct
 
 from segue.catalog.facts import Model
 from segue.core import tokens
-from segue.core.messages import Message
+from segue.core.messages import Media, Message, Text, ToolResult
 from segue.core.views import View
 from segue.handoff.binding import drop_unbound_thinking, tools_digest
 from segue.handoff.calls import pair_calls
@@ -31,6 +32,10 @@ REPAIRS: tuple[Callable[[Stretch, Model], None], ...] = (
 )
 
 
+_GENERATION = 32 << 20
+"""Bytes of conversations that are bookmarked anew before those that have since stood still lose their bookmarks."""
+
+
 class _Bookmark(Struct):
     """`stretch` is what the repairs made of `given`, the messages before the one that holds this."""
 
@@ -40,6 +45,26 @@ class _Bookmark(Struct):
     sources: object
     stretch: Stretch
     encoded: dict[object, Any]
+
+
+class _Slot:
+    """Where a message holds its bookmark.
+
+    A short message that outlives its conversation, as in a memo, would keep all of it alive, so old slots are emptied.
+    """
+
+    _new: "weakref.WeakSet[_Slot]" = weakref.WeakSet()
+    _old: "weakref.WeakSet[_Slot]" = weakref.WeakSet()
+    _size = 0
+
+    def __init__(self, bookmark: _Bookmark, added: int) -> None:
+        self.bookmark: _Bookmark | None = bookmark
+        if _Slot._size > _GENERATION:
+            stale, _Slot._old, _Slot._new, _Slot._size = _Slot._old, _Slot._new, weakref.WeakSet(), 0
+            for slot in stale:
+                slot.bookmark = None
+        _Slot._size += added
+        _Slot._new.add(self)
 
 
 def repair_history(view: View, model: Model) -> None:
@@ -72,13 +97,15 @@ def repair_history(view: View, model: Model) -> None:
             and (found.head, found.given, found.sources) == (head, history[:at], sources(at))
         )
         with contextlib.suppress(LateResult):
+            had = found.stretch.tokens if found and valid else 0
             if not (found and valid):
                 found = _Bookmark(model, head, history[:cut], sources(cut), repaired(None, history[:cut]), {})
             elif at < cut:
                 stretch = repaired(found.stretch, history[at:cut])
                 found = _Bookmark(model, head, history[:cut], sources(cut), stretch, found.encoded.copy())
             last = repaired(found.stretch, history[cut:], last=True)
-            history[cut].__dict__["bookmark"] = found
+            added = 4 * (found.stretch.tokens - had) + _media_bytes(history[at if valid else 0 : cut])
+            history[cut].__dict__["bookmark"] = _Slot(found, added)
             if last.before and last.before[-1].role != "assistant" == last.messages[0].role:
                 view.settled, view.encoded = len(last.before), found.encoded
     last = last or repaired(None, history, last=True)
@@ -98,6 +125,14 @@ def _last_turn(history: list[Message], model: Model) -> int:
 def _take_bookmark(history: list[Message], end: int) -> tuple[int, _Bookmark | None]:
     """The nearest bookmark, and its place. It is removed, or a conversation would hold one copy for each turn."""
     for at in range(end, 1, -1):
-        if history[at].role == "assistant" and (found := history[at].__dict__.pop("bookmark", None)):
-            return at, found
+        if history[at].role == "assistant" and (slot := history[at].__dict__.pop("bookmark", None)):
+            return at, slot.bookmark
     return 0, None
+
+
+def _media_bytes(messages: list[Message]) -> int:
+    parts = [part for message in messages for part in message.parts if type(part) is not Text]
+    parts += [
+        inner for part in parts if type(part) is ToolResult and type(part.content) is tuple for inner in part.content
+    ]
+    return sum([len(part.data) for part in parts if isinstance(part, Media)])
