@@ -21,12 +21,11 @@ from segue.config.validation import validate
 from segue.core import bridge
 from segue.core.bridge import sync
 from segue.core.errors import ConfigError, Error, InputError
-from segue.core.inputs import Input, Known
+from segue.core.inputs import Input, Known, sendable
 from segue.core.json import Json
 from segue.core.memo import Memo
-from segue.core.messages import Text
 from segue.core.replies import Attempt, Reply
-from segue.core.requests import Options, Request, Settings, build, checked, suggest
+from segue.core.requests import Options, Request, Settings, build, checked, positive, suggest
 from segue.core.streams import AsyncStream, Stream
 from segue.core.tools import Tool
 from segue.memory.extraction import Extractor
@@ -42,8 +41,6 @@ from segue.telemetry.metrics import Metrics
 from segue.telemetry.totals import Total, When
 
 T = TypeVar("T")
-
-_BLANK = Text("")
 
 
 class SessionOptions(Settings, total=False):
@@ -94,10 +91,8 @@ class Client:
 
     def _request(self, messages: Input, options: Mapping[str, Any]) -> Request:
         request = build(messages, checked(options), None, self._known)
-        for message in request.messages:
-            if message.parts.count(_BLANK) < len(message.parts):
-                return request
-        raise InputError("There is nothing to send.")
+        sendable(request.messages)
+        return request
 
     @overload
     async def achat(self, messages: Input, *, output: type[T], **options: Unpack[Settings]) -> Reply[T]: ...
@@ -167,12 +162,17 @@ class Client:
         for option in given.keys() - SessionOptions.__optional_keys__ - {"output"}:
             if hint := difflib.get_close_matches(option, SessionOptions.__optional_keys__, 1, 0.85):
                 raise InputError(f"Unknown option {option}. Did you mean {hint[0]}?")
+        for option in ("approve", "counter"):
+            if given.get(option) is not None and not callable(given[option]):
+                raise InputError(f"{option} must be a function.")
         toolbox = Toolbox(
-            given.pop("approve", None), given.pop("tool_timeout", 120), given.pop("max_result_tokens", 25_000)
+            given.pop("approve", None),
+            positive("tool_timeout", given.pop("tool_timeout", None), 120.0),
+            positive("max_result_tokens", given.pop("max_result_tokens", None), 25_000),
         )
         return Conduct(
             toolbox=toolbox,
-            max_steps=given.pop("max_steps", 25),
+            max_steps=positive("max_steps", given.pop("max_steps", None), 25),
             counter=given.pop("counter", None),
             extractor=self._extractor if given.pop("memory", False) else None,
             name=name,

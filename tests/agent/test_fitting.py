@@ -268,6 +268,7 @@ def test_recalled_text_cannot_close_its_quotation(small, upstream):
     assert sent(upstream)[0].count("</recalled>") == 1
 
 
+@pytest.mark.fault(58)
 def test_the_prefix_stays_the_same_between_compactions_and_claude_accepts_every_request(referee, connect, sqlite_url):
     settings = config(referee, store=sqlite_url)
     settings["providers"]["anthropic"]["models"] = {"claude-sonnet-5-6": {"window": 128_000}}
@@ -335,3 +336,28 @@ def test_what_a_failed_turn_held_is_never_recalled(connect, upstream):
     upstream.will(says())
     session.send("What is the code?")
     assert (b"2222" in upstream.seen[-1].raw, b"1111" in upstream.seen[-1].raw) == (True, False)
+
+
+@pytest.mark.fault(30)
+def test_what_cannot_fit_a_window_that_was_just_learnt_goes_to_a_larger_fallback(small, upstream):
+    upstream.will(fail(400, "This model's maximum context length is 1000 tokens"), says())
+    client = small(window=100_000, routes={"r": {"model": "p/small", "fallbacks": ["p/large"]}})
+    assert client.session(model="r").send("word " * 4000).model == "p/large"
+    assert len(upstream.seen) == 2
+
+
+def test_a_fit_function_may_change_its_list_and_return_dicts(small, upstream):
+    def newest(messages, tokens):
+        del messages[:-1]
+        return [{"role": "user", "content": "Note"}, *messages]
+
+    session = small().session(model="p/small", fit=newest)
+    session.add(FILLER)
+    session.send("Hi")
+    assert [message["content"] for message in upstream.seen[0].body["messages"]] == ["Note", "Hi"]
+
+
+def test_compacting_pays_for_no_summary_where_nothing_leaves_the_view(small, upstream):
+    session = small().session(model="p/small")
+    session.send("Hi")
+    assert (session.compact(), sent(upstream, "notes")) == ([], [])

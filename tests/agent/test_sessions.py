@@ -184,3 +184,39 @@ def test_kill_9_loses_no_returned_turn_and_no_stored_step(connect, upstream, dat
     shown = {seen.body["messages"][-1].get("tool_call_id") for seen in upstream.seen} - {None}
     assert shown <= {message.parts[0].call_id for message in session.messages if message.role == "tool"}
     assert session.send("Still there?").text.startswith("re ")
+
+
+@pytest.mark.parametrize(
+    "part", [segue.Text(None), segue.ToolCall("a", "f", "{}"), segue.ToolCall("a", "f", {"x": len})]
+)
+def test_a_message_that_could_not_be_read_back_is_never_stored(connect, upstream, sqlite_url, part):
+    session = connect(upstream.config(store=sqlite_url)).session("s", model="chat/m")
+    for method in (session.add, session.send):
+        with pytest.raises(segue.InputError, match="malformed"):
+            method(["Hi", segue.Message.of("assistant", part)])
+    assert (connect(upstream.config(store=sqlite_url)).session("s").messages, upstream.seen) == ([], [])
+
+
+def test_the_history_shares_nothing_with_what_was_added(client):
+    session, arguments = client.session(model="chat/m"), {"x": [1]}
+    session.add(["Hi", segue.Message.of("assistant", segue.ToolCall("a", "f", arguments))])
+    arguments["x"].append(2)
+    assert session.messages[1].tool_calls[0].arguments == {"x": [1]}
+
+
+def test_bad_settings_a_blank_message_and_a_switch_to_nothing_are_refused(client, upstream):
+    for name, value in (
+        ("max_steps", 0),
+        ("max_steps", 1.5),
+        ("tool_timeout", "3"),
+        ("approve", True),
+        ("metadata", 3),
+    ):
+        with pytest.raises(segue.InputError, match=name):
+            client.session(**{name: value})
+    session = client.session(model="chat/m", max_steps=None, max_result_tokens=None)
+    session.send("Hi")
+    for method, value in ((session.send, ""), (session.switch, ""), (session.switch, None)):
+        with pytest.raises(segue.InputError):
+            method(value)
+    assert (session.model, len(upstream.seen)) == ("chat/m", 1)

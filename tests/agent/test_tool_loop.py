@@ -180,3 +180,13 @@ def test_a_sync_tool_has_the_callers_context_and_may_call_segue_and_switch(clien
     assert session.send("Go").model == "chat/other"
     consulted, reentered, blocked = (result.text for result in results(session))
     assert (consulted, "inside its own turn" in reentered, "Await" in blocked) == ("ada ok", True, True)
+
+
+def test_a_tool_cannot_change_the_history_and_tools_may_come_from_a_generator(client, upstream):
+    def order(items) -> None:
+        items.sort()
+
+    upstream.will(calls(("order", {"items": [2, 1]})), says())
+    session = client.session(model="chat/m", tools=(tool for tool in [order]))
+    session.send("Go")
+    assert (session.messages[1].tool_calls[0].arguments, "tools" in upstream.seen[1].body) == ({"items": [2, 1]}, True)

@@ -149,3 +149,21 @@ def test_a_slow_consumer_holds_the_provider_back(client, upstream):
             before = len(sent)
             upstream.left.wait(0.3)
         assert len(sent) < 5000
+
+
+def test_a_forked_child_does_not_wait_for_its_parents_calls(upstream):
+    body = """
+        import threading
+        routes = {"r": {"instances": [{"model": "chat/m", "concurrency": 1}]}}
+        client = segue.Client(CONFIG | {"routes": routes, "retry": {"deadline": 5}})
+        threading.Thread(target=client.chat, args=["Hi"], kwargs={"model": "r"}, daemon=True).start()
+        input()
+        if os.fork() == 0:
+            print(client.chat("Hi", model="r"), flush=True)
+        else:
+            os.wait()
+        os._exit(0)
+    """.replace("CONFIG", repr(upstream.config()))
+    with subprocess.Popen(script(upstream, body), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        upstream.will(lambda _: print(file=process.stdin, flush=True) or SILENT, says())
+        assert process.stdout.read() == "ok\n"

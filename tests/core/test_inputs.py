@@ -51,6 +51,10 @@ def test_strings_parts_messages_and_dicts_mix():
         ([{"role": "bot", "content": "a"}], {}, "Unknown role 'bot'"),
         ([{"role": "user", "content": 3}], {}, "Message 0 is malformed"),
         ([{"role": "user", "content": [{"type": "video"}]}], {}, "'video' is not understood"),
+        ([Message("user", "a"), None, Message("user", "a")], {}, "NoneType"),
+        ([{"role": "tool", "tool_call_id": 5, "content": "a"}], {}, "tool_call_id must be a string"),
+        ("a", {"extra": {"chat": {"a": object()}}}, "is not JSON"),
+        ("a", {"tool_choice": {"function": "x"}}, "names no tool"),
         ("a", {"temprature": 1}, "Did you mean temperature?"),
         ("a", {"temperature": "hot"}, "temperature"),
         ("a", {"reasoning": "extreme"}, "off, low, medium, high or max"),
@@ -58,6 +62,7 @@ def test_strings_parts_messages_and_dicts_mix():
         ("a", {"tools": len}, "a list of tools"),
         ("a", {"tools": [segue.Tool("f"), segue.Tool("f")]}, "Two tools are named f"),
         ("a", {"tools": [segue.Tool("find")], "tool_choice": "fnd"}, "Did you mean find?"),
+        ("a", {"tools": [{"name": "f", "parameters": [1]}]}, "a JSON Schema for its parameters"),
         ("a", {"fit": "magic"}, "Unknown fit"),
     ],
 )
@@ -138,3 +143,36 @@ def test_replies_and_errors_can_be_kept_and_passed_between_processes(client, ups
 
 def test_every_public_name_exists_and_is_documented():
     assert [name for name in segue.__all__ if not getattr(segue, name).__doc__] == []
+
+
+def test_a_reply_in_a_history_is_refused_with_the_fix(client):
+    question = {"role": "user", "content": "Hi"}
+    with pytest.raises(segue.InputError, match="Give its `message`"):
+        client.chat([question, client.chat("Hi", model="chat/m"), question], model="chat/m")
+
+
+def test_a_subclass_of_str_is_text(connect, upstream, sqlite_url):
+    class Markup(str):
+        pass
+
+    client = connect(upstream.config(store=sqlite_url))
+    client.chat(Markup("Hi"), model="chat/m", system=Markup("S"))
+    client.session(model="chat/m", system=Markup("S")).send(Markup("Hi"))
+    assert [[m["content"] for m in seen.body["messages"]] for seen in upstream.seen] == [["S", "Hi"]] * 2
+
+
+def test_raw_fields_under_no_provider_are_reported(client):
+    reply = client.chat("Hi", model="chat/m", extra={"thinking": {"type": "enabled"}, "openai": {"seed": 1}})
+    assert [str(change) for change in reply.changes] == ["left out extra.thinking, as `extra` is keyed by provider"]
+
+
+def test_classes_and_unhashable_callables_are_tools_with_their_types():
+    @dataclasses.dataclass
+    class Scale:
+        factor: int
+
+        def __call__(self, n: int) -> int:
+            return n * self.factor
+
+    for given, name, kind in ((Scale(2), "n", "integer"), (Place, "city", "string"), (Span, "days", "integer")):
+        assert as_tool(given).parameters["properties"][name] == {"type": kind}

@@ -11,12 +11,12 @@ from segue.agent import metadata as notes
 from segue.agent.shelf import Loaded, Shelf
 from segue.agent.step import fits, with_defaults
 from segue.agent.summaries import summarise
-from segue.agent.turn import Conduct, Turn, append, fitting_fields, fitting_for
+from segue.agent.turn import Conduct, Turn, append, begin, fitting_fields, fitting_for
 from segue.core import bridge, tokens
 from segue.core.bridge import sync
 from segue.core.errors import ConfigError, InputError, SessionError
 from segue.core.events import Sink
-from segue.core.inputs import Input, to_messages
+from segue.core.inputs import Input, storable
 from segue.core.json import Json
 from segue.core.messages import Message
 from segue.core.replies import Change, Reply
@@ -56,6 +56,8 @@ class Session:
     ) -> None:
         if id is not None and not (isinstance(id, str) and 0 < len(id) <= 500):
             raise InputError("A session's id must be text of 1 to 500 characters.")
+        if not isinstance(metadata, Mapping | None):
+            raise InputError("A session's metadata must be a dict.")
         self.id = id or os.urandom(6).hex()
         self._router, self._shelf, self._conduct = router, shelf, conduct
         self._options = options.copy()
@@ -126,18 +128,18 @@ class Session:
 
         The reply's usage, cost and attempts are those of the whole turn. Options hold for this turn only.
         """
-        return await self.turn(to_messages(messages), checked(options), None)
+        return await self.turn(storable(messages), checked(options), None)
 
     send = sync(asend)
 
     def astream(self, messages: Input = (), **options: Unpack[Options]) -> AsyncStream:
         """As `asend`, with the events of every step, tool calls and results among them."""
-        new, given = to_messages(messages), checked(options)
+        new, given = storable(messages), checked(options)
         return AsyncStream(lambda sink: self.turn(new, given, sink))
 
     def stream(self, messages: Input = (), **options: Unpack[Options]) -> Stream:
         """As `send`, with the events of every step, tool calls and results among them."""
-        new, given = to_messages(messages), checked(options)
+        new, given = storable(messages), checked(options)
         return Stream(lambda sink: self.turn(new, given, sink))
 
     async def _aimed(self, loaded: Loaded, model: str | None) -> tuple[Request, Target]:
@@ -149,6 +151,8 @@ class Session:
 
     async def apreview(self, model: str) -> list[Change]:
         """What a move to `model` would change in the view of this conversation. Nothing is sent."""
+        if not (isinstance(model, str) and model):
+            raise InputError(f"Name a model or a route to move to, not {model!r}.")
         loaded = await self._read()
         request, target = await self._aimed(loaded, model)
         changes: list[Change] = []
@@ -179,7 +183,7 @@ class Session:
 
     async def aadd(self, messages: Input) -> None:
         """Add messages to the history without calling a model."""
-        new = to_messages(messages)
+        new = storable(messages)
         async with self._shelf.turn(self.id):
             await append(self._shelf, await self._open(), new, {"unfinished": None})
 
@@ -190,12 +194,7 @@ class Session:
         loaded = await self._read()
         options = self._options | ({"model": loaded.head.fields.get("model")} if not loaded.head.epoch else {})
         fork = Session(self._router, self._shelf, id, options, self._conduct)
-        async with self._shelf.turn(fork.id):
-            if await self._shelf.read(fork.id):
-                raise SessionError(f"There is already a session {fork.id}.")
-            # What describes the messages is stored with them, so that a crash between the two steps harms nothing.
-            head = await self._shelf.store.create(fork.id, loaded.head.user, {})
-            await append(self._shelf, Loaded(head, [], Index()), loaded.messages, loaded.head.fields)
+        await begin(self._shelf, fork.id, loaded.head.user, loaded.messages, loaded.head.fields)
         return fork
 
     fork = sync(afork)
@@ -208,9 +207,8 @@ class Session:
                 return []
             request, target = await self._aimed(loaded, None)
             fitting = fitting_for(self._router, request, loaded.head.fields, loaded.index)
-            await summarise(
-                self._router, fitting, target, fitting.fitted(target.model, compact=True).layout.cut, always=True
-            )
+            if (fitted := fitting.fitted(target.model, compact=True)).left_out:
+                await summarise(self._router, fitting, target, fitted.layout.cut, always=True)
             fitted = fitting.fitted(target.model, compact=True)
             fitting.state = replace(fitting.state, layout=fitted.layout)
             await append(self._shelf, loaded, [], fitting_fields(fitting, loaded.head.fields))

@@ -1,5 +1,6 @@
 """One step of a model: fetch what fitting needs, make the call, and have a wrong `output` corrected."""
 
+import contextlib
 from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from segue.core.messages import Message
 from segue.core.replies import Reply, joined
 from segue.core.requests import Request
 from segue.core.schemas import parse
+from segue.handoff.fit import CannotFit
 from segue.handoff.fitting import Fitting
 from segue.routing.router import Router
 from segue.routing.routes import Plan
@@ -47,7 +49,8 @@ async def step(
     fitting = None
     if fits(effective := with_defaults(request, plan)):
         fitting = await make(effective) if make else Fitting(effective, router.config.sessions.fit_threshold)
-        await _prepare(router, plan, fitting, counter)
+        with contextlib.suppress(CannotFit):
+            await _prepare(router, plan, fitting, counter)
     reply = await router.chat(request, plan, sink, fitting)
     if (kind := request.options.get("output")) is None or reply.tool_calls:
         return reply

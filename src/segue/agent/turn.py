@@ -15,6 +15,7 @@ from segue.agent.step import step
 from segue.agent.toolbox import Toolbox
 from segue.core.errors import Error, InputError, SessionError
 from segue.core.events import Sink
+from segue.core.inputs import sendable
 from segue.core.json import Json
 from segue.core.messages import Message, ToolCall, ToolResult
 from segue.core.replies import Reply, joined
@@ -71,6 +72,15 @@ async def append(shelf: Shelf, loaded: Loaded, messages: list[Message], fields: 
     return shelf.keep(Loaded(head, loaded.messages + messages, loaded.index))
 
 
+async def begin(shelf: Shelf, id: str, user: str | None, messages: list[Message], fields: Json) -> None:
+    """Store a new session that already has a history."""
+    async with shelf.turn(id):
+        if await shelf.read(id):
+            raise SessionError(f"There is already a session {id}. Choose another id, or delete it first.")
+        # What describes the messages is stored with them, so that a crash between the two steps harms nothing.
+        await append(shelf, Loaded(await shelf.store.create(id, user, {}), [], Index()), messages, fields)
+
+
 class Turn:
     """The user's messages are stored with the first reply, so a turn that fails before one leaves no trace."""
 
@@ -105,8 +115,7 @@ class Turn:
         if unfinished is not None and new and history[unfinished[0] : unfinished[1]] == new:
             self._span = unfinished
             return []
-        if not (new or history):
-            raise InputError("There is nothing to send.")
+        sendable(new or history)
         self._span = [len(history), len(history) + len(new)]
         if results := [part for message in new for part in message.parts if isinstance(part, ToolResult)]:
             calls = {call.id for message in (*history, *new) for call in message.tool_calls}

@@ -10,19 +10,18 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from segue.agent.shelf import Loaded, Shelf
-from segue.agent.turn import append
+from segue.agent.shelf import Loaded
+from segue.agent.turn import begin
 from segue.cli import terminal
 from segue.cli.opening import open_client
 from segue.cli.watching import tool_line
 from segue.client import Client
 from segue.core import bridge
 from segue.core.errors import InputError, SessionError
-from segue.core.inputs import to_messages
+from segue.core.inputs import storable
 from segue.core.json import Json, dumps
 from segue.core.messages import Media, Message, Text, ToolCall, ToolResult
 from segue.handoff.layout import FitState, Summary
-from segue.handoff.recall import Index
 
 VERSION = 1
 
@@ -140,7 +139,7 @@ def _import(client: Client, args: argparse.Namespace) -> None:
     except (msgspec.MsgspecError, ValueError, RecursionError) as problem:
         raise InputError(f"Cannot import {args.file}: {str(problem).rstrip('.')}.") from None
     id = client.session(args.id or export.id).id
-    bridge.run(_store(client.shelf, id, export))
+    bridge.run(begin(client.shelf, id, export.user, export.messages, export.fields))
     terminal.notice(f"Imported {terminal.counted(len(export.messages), 'message')}.")
     print(terminal.plain(id))
 
@@ -148,7 +147,7 @@ def _import(client: Client, args: argparse.Namespace) -> None:
 def _parse(data: bytes) -> Export:
     document = msgspec.json.decode(data)
     if isinstance(document, list):
-        return Export(version=VERSION, messages=to_messages(msgspec.convert(document, list[Json])))
+        return Export(version=VERSION, messages=storable(msgspec.convert(document, list[Json])))
     if not isinstance(document, dict) or document.get("format") != Export.__struct_config__.tag:
         raise InputError("it is neither an exported session nor a list of messages")
     if isinstance(version := document.get("version"), int) and version > VERSION:
@@ -156,14 +155,6 @@ def _parse(data: bytes) -> Export:
     export = msgspec.json.decode(data, type=Export)
     msgspec.convert(export.fields, _Fields, str_keys=True)
     return export
-
-
-async def _store(shelf: Shelf, id: str, export: Export) -> None:
-    async with shelf.turn(id):
-        if await shelf.read(id):
-            raise SessionError(f"There is already a session {id}. Choose another id with --id, or delete it first.")
-        head = await shelf.store.create(id, export.user, {})
-        await append(shelf, Loaded(head, [], Index()), export.messages, export.fields)
 
 
 def _delete(client: Client, args: argparse.Namespace) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from segue.core.errors import InputError
-from segue.core.json import Json, dumps
+from segue.core.json import Json, dumps, plain_text
 from segue.core.memo import SHORT, Memo
 from segue.core.messages import (
     Audio,
@@ -28,6 +28,7 @@ Input = str | Part | Message | Mapping[str, Any] | Iterable[str | Part | Message
 
 Known = Memo[object, tuple[Json, Message | Part]]
 """Dicts that have been read, each as it then was."""
+_BLANK = Text("")
 
 
 def to_messages(given: Input, memo: Known | None = None) -> list[Message]:
@@ -36,7 +37,7 @@ def to_messages(given: Input, memo: Known | None = None) -> list[Message]:
         return [Message("user", (Text(given),))]
     items: Any = given
     if type(given) is not list:
-        items = [given] if isinstance(given, (str, Mapping)) or not isinstance(given, Iterable) else list(given)
+        items = [given] if isinstance(given, (str, bytes, Mapping)) or not isinstance(given, Iterable) else list(given)
     memo = memo if len(items) >= SHORT else None
     messages: list[Message] = []
     loose: list[Any] = []
@@ -58,8 +59,28 @@ def to_messages(given: Input, memo: Known | None = None) -> list[Message]:
             loose = []
         messages.append(item)
     if loose:
-        messages.append(Message("user", loose))  # type: ignore[arg-type]
+        messages.append(Message("user", tuple(loose)))
     return messages
+
+
+def sendable(messages: list[Message]) -> list[Message]:
+    """`messages`, unless they say nothing."""
+    for message in messages:
+        if message.parts.count(_BLANK) < len(message.parts):
+            return messages
+    raise InputError("There is nothing to send.")
+
+
+def storable(given: Input) -> list[Message]:
+    """Messages as a store would read them back. One that it could not read would spoil its session for good."""
+    messages = to_messages(given)
+    if type(given) is str:
+        return messages
+    try:
+        plain = msgspec.to_builtins(messages, builtin_types=(bytes,), enc_hook=plain_text)
+        return msgspec.convert(plain, list[Message], builtin_types=(bytes,))
+    except (TypeError, RecursionError, msgspec.ValidationError) as problem:
+        raise InputError(f"A message is malformed: {problem}.") from None
 
 
 def _remembered(given: Json, at: int, key: object, memo: Known) -> Message | Part:
@@ -95,15 +116,21 @@ def read_message(given: Mapping[str, Any]) -> Message:
         raise KeyError("content")
     parts: list[Any] = [Text(content)] if isinstance(content, str) else [read_part(part) for part in content or ()]
     if role == "tool":
-        return Message(
-            role, (ToolResult(given["tool_call_id"], content if isinstance(content, str) else tuple(parts)),)
-        )
+        id = _text(given["tool_call_id"], "tool_call_id")
+        return Message(role, (ToolResult(id, content if isinstance(content, str) else tuple(parts)),))
     if role == "assistant":
         if thought := given.get("reasoning_content") or given.get("reasoning"):
-            parts.insert(0, Reasoning(thought))
+            parts.insert(0, Reasoning(_text(thought, "reasoning")))
         for call in given.get("tool_calls") or ():
-            parts.append(read_call(call.get("id") or "", call["function"]["name"], call["function"].get("arguments")))
+            id, name = _text(call.get("id") or "", "a call's id"), _text(call["function"]["name"], "a call's name")
+            parts.append(read_call(id, name, call["function"].get("arguments")))
     return Message(role, tuple(parts), pinned=bool(given.get("pinned")))
+
+
+def _text(value: object, name: str) -> str:
+    if isinstance(value, str):
+        return value
+    raise InputError(f"{name} must be a string, not a {type(value).__name__}.")
 
 
 def read_part(given: Any) -> Part:

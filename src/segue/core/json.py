@@ -5,9 +5,19 @@ from typing import Any
 
 import msgspec
 
+from segue.core.secret import Secret
+
 Json = dict[str, Any]
 
-_encode = msgspec.json.Encoder().encode
+
+def plain_text(value: object) -> str:
+    """The hook by which msgspec takes subclasses of `str`, such as the items of a numpy array."""
+    if isinstance(value, str) and not isinstance(value, Secret):
+        return str.__str__(value)
+    raise TypeError(f"A {type(value).__name__} is not JSON")
+
+
+_encode = msgspec.json.Encoder(enc_hook=plain_text).encode
 
 
 def dumps(value: object) -> bytes:

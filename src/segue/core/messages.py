@@ -6,7 +6,7 @@
 import mimetypes
 import os
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 from msgspec import Struct
@@ -116,6 +116,7 @@ class Opaque(Struct, frozen=True, tag="opaque"):
 
 
 Part = Text | Reasoning | Image | Audio | File | ToolCall | ToolResult | Opaque
+_PARTS = frozenset(get_args(Part))
 
 
 class Origin(Struct, frozen=True, omit_defaults=True):
@@ -150,7 +151,7 @@ class Message(Derived, frozen=True, omit_defaults=True):
             if str(self.role) != "developer":
                 raise InputError(f"Unknown role {self.role!r}. Use system, user, assistant or tool.")
             msgspec.structs.force_setattr(self, "role", "system")
-        if type(given) is not tuple or str in map(type, given):
+        if type(given) is not tuple or not _PARTS.issuperset(map(type, given)):
             items = given if isinstance(given, list | tuple) else [given]
             msgspec.structs.force_setattr(self, "parts", tuple(map(_part, items)))
 
@@ -179,7 +180,8 @@ def _part(item: object) -> Part:
         return Text(item)
     if isinstance(item, Part):
         return item
-    raise InputError(f"A message cannot hold a {type(item).__name__}. Give text, or a part such as segue.Image.")
+    advice = "Give its `message`" if hasattr(item, "message") else "Give text, or a part such as segue.Image"
+    raise InputError(f"A message cannot hold a {type(item).__name__}. {advice}.")
 
 
 def media(data: bytes, media_type: str, name: str = "", url: str = "") -> Image | Audio | File:

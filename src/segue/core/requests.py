@@ -2,8 +2,8 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, TypedDict, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -16,6 +16,7 @@ from segue.core.passing import Passed
 from segue.core.schemas import schema_of
 from segue.core.tools import Tool, ToolLike, as_tool
 
+N = TypeVar("N", int, float)
 Level = Literal["off", "low", "medium", "high", "max"]
 Fit = bool | Literal["recall", "window", "summary"] | Callable[[Sequence[Message], int], Sequence[Message]]
 
@@ -133,10 +134,22 @@ def checked(given: Mapping[str, Any]) -> Options:
         elif name == "fit" and not (callable(value) or value in (True, False, "recall", "window", "summary")):
             raise InputError(f"Unknown fit {value!r}. Use True, False, recall, window, summary or a function.")
         elif name == "tool_choice" and isinstance(value, dict):
-            options[name] = value.get("function", value).get("name") or value.get("type")
+            chosen = value.get("function", value)
+            options[name] = (chosen.get("name") or value.get("type")) if isinstance(chosen, dict) else chosen
+        elif name == "tools" and isinstance(value, Iterator):  # A session and a batch read them for each call.
+            options[name] = list(value)
         elif name == "stop" and isinstance(value, str):
             options[name] = [value]
     return options  # type: ignore[no-any-return]
+
+
+def positive(name: str, value: Any, default: N) -> N:
+    """A setting that is a number above zero, and a whole one if its default is."""
+    if value is None:
+        return default
+    if isinstance(value, (int, type(default))) and value > 0:
+        return value
+    raise InputError(f"{name} must be a {'whole ' * isinstance(default, int)}number above 0, not {value!r}.")
 
 
 def offered(given: object, options: Options) -> tuple[Tool, ...]:

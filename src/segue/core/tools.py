@@ -16,7 +16,10 @@ from segue.core.schemas import convert, schema_of
 
 
 class Tool(Derived, frozen=True):
-    """A name, a description and a JSON Schema of the arguments. Sessions run it if it has a `function`."""
+    """A name, a description and a JSON Schema of the arguments. Sessions run it if it has a `function`.
+
+    Its encoding is kept, so make a new tool for another schema; do not change `parameters` in place.
+    """
 
     name: str
     description: str = ""
@@ -36,6 +39,7 @@ class Tool(Derived, frozen=True):
 
     def validate(self, arguments: Json) -> Json:
         """The arguments as the function takes them. A `ValueError` says what is wrong with them."""
+        arguments = msgspec.to_builtins(arguments)  # A copy, or a function that changes them would change the history.
         if self.signature is None:
             return dict(convert(arguments, self.parameters))
         typed = convert(arguments, self.signature)
@@ -72,6 +76,10 @@ def as_tool(given: ToolLike) -> Tool:
             raise InputError(f"A tool given as a dict must be JSON: {problem}.") from None
     if not callable(given):
         raise InputError(f"A tool is a function, a segue.Tool or a dict, not a {type(given).__name__}.")
+    try:
+        hash(given)
+    except TypeError:  # As with a dataclass that has `__call__`.
+        return _from_function.__wrapped__(given)
     return _from_function(given)
 
 
@@ -80,7 +88,12 @@ def _from_json(data: bytes) -> Tool:
     spec = (given := msgspec.json.decode(data)).get("function", given)
     if not isinstance(spec, dict) or not isinstance(spec.get("name"), str):
         raise InputError("A tool given as a dict needs a name. A provider's own tools go in `extra`.")
-    return Tool(spec["name"], spec.get("description") or "", spec.get("parameters") or spec.get("input_schema") or {})
+    description, schema = spec.get("description") or "", spec.get("parameters") or spec.get("input_schema") or {}
+    if not (isinstance(description, str) and isinstance(schema, dict)):
+        raise InputError(
+            f"The tool {spec['name']} needs text for its description, and a JSON Schema for its parameters."
+        )
+    return Tool(spec["name"], description, schema)
 
 
 _SECTION = re.compile(
@@ -93,13 +106,15 @@ def _from_function(function: Callable[..., Any]) -> Tool:
     source = function.func if isinstance(function, functools.partial) else function
     name = getattr(source, "__name__", type(source).__name__)
     try:
-        hints = typing.get_type_hints(
-            source if inspect.isroutine(source) else type(source).__call__, include_extras=True
+        annotated = source if inspect.isroutine(source) or inspect.isclass(source) else type(source).__call__
+        hints, parameters = (
+            typing.get_type_hints(annotated, include_extras=True),
+            inspect.signature(function).parameters,
         )
-    except NameError as problem:
+    except (NameError, ValueError) as problem:
         raise InputError(f"The annotations of the tool {name} cannot be read: {problem}.") from None
     fields: list[Any] = []
-    for parameter in inspect.signature(function).parameters.values():
+    for parameter in parameters.values():
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise InputError(
                 f"The tool {name} has a positional-only parameter, {parameter.name}; a model passes names."

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from segue.catalog.facts import Model
 from segue.core import tokens
 from segue.core.errors import ContextOverflowError
+from segue.core.inputs import to_messages
 from segue.core.replies import Change
 from segue.core.requests import Request
 from segue.handoff import digest
@@ -78,7 +79,7 @@ class Fit:
         elif not compact and self._total <= self._room:
             return self._render(fresh)
         if callable(self._strategy):
-            chosen = list(self._strategy(self._history, self._room))
+            chosen = to_messages(self._strategy(list(self._history), self._room))
             change = Change("fit", f"the fit function kept {len(chosen)} of {len(self._history)} messages")
             return Fitted(chosen, fresh, sum(size(m, self._model) for m in chosen) + self._overhead, [change], True)
         asked_anew = self._strategy == "recall" and self._question not in before.recalled

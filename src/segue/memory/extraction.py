@@ -46,7 +46,7 @@ class _Facts(msgspec.Struct):
 class Extractor:
     def __init__(self, router: Router, memories: Memories) -> None:
         self._router, self.memories = router, memories
-        self._lines: weakref.WeakValueDictionary[str, Line] = weakref.WeakValueDictionary()
+        self._lines: weakref.WeakValueDictionary[object, Line] = weakref.WeakValueDictionary()
 
     def start(self, request: Request, said: str, answer: str) -> None:
         """Begin to learn from a turn. It runs on the background loop, so it outlives the caller's."""
@@ -67,7 +67,7 @@ class Extractor:
         user, booked = request.options["user"] or "", booking(request.options)
         try:
             # One user's turns go in order, so that the newer fact replaces the older.
-            async with self._lines.setdefault(user, Line()).turn(), asyncio.timeout(_DEADLINE):
+            async with self._lines.setdefault((os.getpid(), user), Line()).turn(), asyncio.timeout(_DEADLINE):
                 known = await self.memories.asearch(said, user=user, limit=15, booking=booked)
                 notes = enclosed("known", "", [f"{n}. {memory.text}" for n, memory in enumerate(known)])
                 turn = enclosed("turn", "", [f"user: {clip_text(said, 2000)}", f"assistant: {clip_text(answer, 300)}"])

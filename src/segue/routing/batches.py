@@ -2,7 +2,7 @@
 
 import asyncio
 import queue
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from typing import TypeVar
 
@@ -21,10 +21,10 @@ async def _outcome(call: Callable[[T], Awaitable[R]], index: int, item: T) -> tu
 
 
 def _check(items: object, concurrency: int) -> None:
-    if isinstance(items, str):
-        raise InputError("A batch takes a list or an iterator of prompts, not one string.")
-    if concurrency < 1:
-        raise InputError("concurrency must be at least 1.")
+    if isinstance(items, str | Mapping) or not isinstance(items, Iterable | AsyncIterable):
+        raise InputError(f"A batch takes a list or an iterator of prompts, not one {type(items).__name__}.")
+    if not (isinstance(concurrency, int) and concurrency > 0):
+        raise InputError("concurrency must be a whole number, at least 1.")
 
 
 async def abatch(

@@ -45,7 +45,7 @@ class Budgets:
         self.of_keys: dict[str, Sequence[Budget]] = {}
         """The budgets that the gateway's keys carry, by the key's name."""
         self._memory = MemorySpending()
-        self._lines: weakref.WeakValueDictionary[tuple[str, ...], Line] = weakref.WeakValueDictionary()
+        self._lines: weakref.WeakValueDictionary[object, Line] = weakref.WeakValueDictionary()
         self._owed: list[tuple[str, list[str], int]] = []
 
     def _spending(self) -> Spending:
@@ -119,7 +119,7 @@ class Budgets:
         deadline: float,
     ) -> None:
         try:
-            async with asyncio.timeout_at(deadline), self._lines.setdefault(tuple(limits), Line()).turn():
+            async with asyncio.timeout_at(deadline), self._lines.setdefault((os.getpid(), *limits), Line()).turn():
                 while refusal := await spending.reserve(id, limits, amount, HOLD):
                     used_up = [b for scope, b in binding if scope == refusal[0] and round(b.usd * PICO) <= refusal[1]]
                     if used_up:

@@ -109,7 +109,7 @@ class ChatJob:
         model, format = target.model, target.format
         stream = self.sink is not None or model.facts.stream_only
         try:
-            body = format.body(view := self.view(target), model, stream)
+            data = dumps(body := format.body(view := self.view(target), model, stream))
         except Error:
             raise
         except MALFORMED as problem:  # A tool's schema and a gateway caller's raw fields can be any JSON.
@@ -140,14 +140,14 @@ class ChatJob:
         try:
             for _ in range(_RESUMES):
                 try:
-                    await exchange(self._pools, attempt, url, dumps(body), reader)
+                    await exchange(self._pools, attempt, url, data, reader)
                 except StreamError:
                     if draft.stop is None:  # Otherwise only the end of the connection is missing.
                         raise
                 if not draft.resume:
                     break
                 # Gemini pauses a long generation, and bills each request that takes it up again.
-                body, spent = body | draft.resume, spent + (draft.usage or Usage())
+                data, spent = dumps(body := body | draft.resume), spent + (draft.usage or Usage())
                 draft.resume = draft.stop = draft.usage = None
             parts = draft.close()
         except ProviderError:
@@ -188,7 +188,10 @@ class ChatJob:
             await self._after_break(error)
         if isinstance(error, ContextOverflowError) and not isinstance(error, CannotFit) and self._refits < _REFITS:
             self._refits += 1
-            return self._make_room(target, error)
+            try:
+                return self._make_room(target, error)
+            except CannotFit:  # The next attempt says so before it sends anything, and makes way for a larger model.
+                return True
         if isinstance(error, BadRequestError) and blames_signature(error) and target not in self._unsigned:
             # The one repair of a bad request: as another account, nothing signed is the model's own.
             self._unsigned[target] = replace(target.model, account=DISOWNED + target.model.account)

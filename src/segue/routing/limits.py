@@ -40,14 +40,18 @@ class Gate:
 
     def __init__(self, scope: str, caps: Caps, most_queued: int, shared: "Shared | None" = None) -> None:
         self.scope, self.caps, self._most_queued, self._shared = scope, caps, most_queued, shared
-        self.line = Line()
-        self._lock = threading.Lock()
         self._recent: deque[Ticket] = deque()
-        self._tokens = self._running = 0
+        self._tokens = 0
+        self._reset()
+
+    def _reset(self) -> None:
+        self.line, self._lock, self._running, self._pid = Line(), threading.Lock(), 0, os.getpid()
         self._freed: asyncio.Future[None] | None = None
 
     async def enter_now(self, tokens: int) -> Ticket | None:
         """A ticket, if there is room and nobody is waiting."""
+        if self._pid != os.getpid():  # The parent's calls will never end in this process.
+            self._reset()
         ticket = Ticket(tokens)
         return ticket if not self.line and not await self.take(ticket) else None
 

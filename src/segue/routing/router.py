@@ -65,10 +65,10 @@ class Router:
                 check_format(providers.get(name).api)
             except ConfigError as problem:
                 raise ConfigError(f"providers.{name}.api: {problem}") from None
+        self._cache = ResponseCache(config.response_cache, self.backends) if config.response_cache else None
         self.config = self.shop.config = config
         self.providers, self.budgets.of_all, self.shop.health.settings = providers, config.budgets, config.health
         self.routes: Routes = Routes(config, providers, self.shop.shared, self._gates)
-        self._cache = ResponseCache(config.response_cache, self.backends) if config.response_cache else None
 
     def _report(self, record: Attempt) -> None:
         self.accounts.report(record)

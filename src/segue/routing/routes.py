@@ -120,6 +120,9 @@ class Routes:
             return Plan(cheap.name, {cheap: {}})
         name = name or self.default()
         plan = Plan(name)
+        for key in request.options.get("extra") or ():
+            if key not in self._providers.names():
+                plan.changes.append(Change("parameter", f"left out extra.{key}, as `extra` is keyed by provider"))
         await self._add(plan, name, request, classify, {}, primary=True, peek=peek)
         if len(plan.targets) > 1 and (home := self._home(plan, request)):
             plan.targets = {home: plan.targets[home]} | plan.targets
