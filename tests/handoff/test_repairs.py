@@ -7,7 +7,7 @@ import pytest
 import segue
 from segue import Message, ToolCall, ToolResult
 from tests.endpoints import PNG, config
-from tests.upstream import fail, says, whole
+from tests.upstream import call, fail, says, whole
 
 CLAUDE = whole({"content": [{"type": "text", "text": "ok"}], "stop_reason": "end_turn"})
 
@@ -214,3 +214,60 @@ def test_the_output_reservation_is_lowered_before_anything_else(connect, upstrea
     assert upstream.seen[2].body["max_tokens"] <= 27000
     assert upstream.seen[2].body["messages"] == upstream.seen[1].body["messages"]
     assert [change.kind for change in reply.changes] == ["parameter"]
+
+
+@pytest.fixture
+def wired(connect, upstream, sqlite_url):
+    """Makes a client whose built-in providers are the upstream."""
+    providers = {name: {"base_url": upstream.url, "api_key": "k"} for name in ("openai", "gemini", "deepseek")}
+    return lambda: connect(providers=providers, store=sqlite_url)
+
+
+@pytest.mark.fault(13)
+def test_reasoning_goes_back_on_a_tool_turn_and_a_foreign_turn_gets_a_placeholder(wired, upstream):
+    own = {"reasoning_content": "hm", "tool_calls": [call("f", {}, "b")]}
+    upstream.will(whole({"choices": [{"message": own, "finish_reason": "tool_calls"}]}), says())
+    options = {"model": "deepseek/deepseek-v4-pro", "reasoning": "high", "tools": [segue.Tool("f")]}
+    wired().session("s", **options).send(["Hi", Message.of("assistant", ToolCall("a", "f", {})), ToolResult("a", "r")])
+    wired().session("s", **options).send([ToolResult("b", "r")])
+    foreign, own = (message["reasoning_content"] for message in upstream.seen[1].body["messages"][1::2])
+    assert (foreign.strip(), own) == ("", "hm")
+
+
+@pytest.mark.fault(15)
+def test_a_thought_signature_survives_storage_and_a_foreign_call_gets_the_placeholder(wired, upstream):
+    part = {"functionCall": {"id": "b", "name": "f", "args": {}}, "thoughtSignature": "SIG"}
+    upstream.will(whole({"candidates": [{"content": {"parts": [part]}, "finishReason": "STOP"}]}))
+    options = {"model": "gemini/gemini-3.8-flash", "tools": [segue.Tool("f")]}
+    wired().session("s", **options).send(["Hi", Message.of("assistant", ToolCall("a", "f", {})), ToolResult("a", "r")])
+    wired().session("s", **options).send([ToolResult("b", "r")])
+    signatures = [turn["parts"][0]["thoughtSignature"] for turn in upstream.seen[1].body["contents"][1::2]]
+    assert signatures == ["skip_thought_signature_validator", "SIG"]
+
+
+@pytest.mark.fault(18, 19)
+def test_encrypted_reasoning_is_asked_for_and_replayed_and_another_model_gets_no_item_id(wired, upstream):
+    thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "E"}
+    made = {"type": "function_call", "id": "fc_1", "call_id": "a", "name": "f", "arguments": "{}"}
+    upstream.will(whole({"status": "completed", "output": [thought, made]}))
+    client = wired()
+    history = ["Hi", client.chat("Hi", model="openai/gpt-6.2-sol").message, ToolResult("a", "r")]
+    for model in ("openai/gpt-6.2-sol", "openai/gpt-6-luna"):
+        client.chat(history, model=model)
+    first, same, other = (seen.body for seen in upstream.seen)
+    assert (first["store"], first["include"]) == (False, ["reasoning.encrypted_content"])
+    assert same["input"][1:3] == [thought, made]
+    assert other["input"][1] == {key: value for key, value in made.items() if key != "id"}
+
+
+@pytest.mark.fault(21, 23, 25)
+def test_an_open_call_an_orphan_an_image_and_the_developer_role_are_repaired_and_reported(connect, upstream):
+    session = connect(upstream.config(providers={"p": {"models": {"m": {"vision": False}}}})).session(model="p/m")
+    image = segue.Image(PNG, "image/png")
+    session.add([{"role": "developer", "content": "S"}, image, Message.of("assistant", ToolCall("a", "f", {})), "On"])
+    session.add([Message.of("assistant", ""), ToolResult("gone", "r")])
+    assert {change.kind for change in session.send("More").changes} == {"media", "unanswered", "empty", "orphan"}
+    messages = upstream.seen[0].body["messages"]
+    assert [message["role"] for message in messages] == ["system", "user", "assistant", "tool", "user", "user"]
+    assert ("Omitted" in messages[1]["content"], "interrupted" in messages[3]["content"]) == (True, True)
+    assert session.messages[1].parts == (image,)
