@@ -14,8 +14,8 @@ from segue.config.settings import Budget
 from segue.core import bridge
 from segue.gateway import Gateway
 from segue.routing.limits import Caps
-from tests.gateway.conftest import FORMATS, asking, running
-from tests.upstream import KEY, says
+from tests.gateway.conftest import FORMATS, asking, running, until
+from tests.upstream import HANG, KEY, delta, says, sse
 
 GETS = ["/v1/models", "/v1beta/models", "/metrics", "/ui", "/ui/", "/ui/app.js", "/ui/figures", "/nothing"]
 POSTS = [*(asking(format, "chat/m")[0] for format in FORMATS), "/v1/embeddings", "/v1/images/generations"]
@@ -117,6 +117,25 @@ def test_a_key_carries_routes_limits_and_a_budget(serve, upstream, sqlite_url):
     poor, wordy = gateway.new_key("poor", budgets=(Budget(usd=1, by="key"),)), gateway.new_key("w", caps=Caps(tpm=9999))
     assert [gateway.ask(key=poor).status_code for _ in range(3)] == [200, 200, 402]
     assert [gateway.ask(key=wordy).status_code for _ in range(2)] == [200, 429]
+
+
+def test_a_keys_tokens_are_those_of_its_attempts_and_not_of_its_base64(gateway, upstream):
+    key = gateway.new_key("a", caps=Caps(tpm=5000))
+    picture = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{'A' * 400_000}"}}
+    asked = [gateway.ask(key=key, messages=[{"role": "user", "content": [picture]}]) for _ in range(2)]
+    assert [response.status_code for response in asked] == [200, 200]
+    upstream.will(sse(delta("word " * 9000), HANG), says())
+    path, body = asking("chat", "chat/m", True)
+    with gateway.stream("POST", path, json=body, headers=bearer(key)) as response:
+        next(response.iter_bytes())
+    until(lambda: gateway.ask(key=key).status_code == 429, 2)
+
+
+def test_a_file_is_found_wherever_a_message_holds_it(gateway):
+    picture = {"type": "input_image", "image_url": "file:///a.png"}
+    assert gateway.ask("responses", input=[{"role": "assistant", "content": [picture]}]).status_code == 403
+    part = {"text": "Hi", "fileData": {"fileUri": "gs://bucket/a"}}
+    assert gateway.ask("gemini", contents=[{"parts": [part]}]).status_code == 403
 
 
 def test_several_workers_do_not_multiply_a_keys_limit(serve, upstream, sqlite_url):

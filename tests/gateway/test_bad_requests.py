@@ -1,8 +1,10 @@
 """Malformed and oversized requests get a 4xx that names the cause."""
 
+import contextlib
 import copy
 import json
 import random
+import socket
 
 import pytest
 
@@ -161,6 +163,7 @@ def test_what_is_wrong_is_named(format, gateway):
 
 def test_what_cannot_be_honoured_is_refused(gateway, upstream):
     assert "n must be 1" in gateway.ask(n=2).text
+    assert "without custom tools" in gateway.ask(tools=[{"type": "custom", "custom": {"name": "f"}}]).text
     assert "no messages" in gateway.ask(messages=[]).text
     assert "only a provider of openai-responses holds" in gateway.ask("responses", conversation="conv_1").text
     broken = [*HELLO, {"role": "assistant", "content": "a", "reasoning_details": [{"data": "segue1AAxyz"}]}, *HELLO]
@@ -178,3 +181,21 @@ def test_bodies_and_queues_are_capped(serve, upstream):
         until(lambda: upstream.seen)
         assert (gateway.ask().status_code, gateway.get("/health").status_code) == (429, 200)
     until(lambda: gateway.ask().status_code == 200)
+
+
+def test_bodies_count_as_they_come_and_one_that_never_begins_is_given_up(serve, upstream, monkeypatch):
+    monkeypatch.setattr("segue.gateway.http._UPLOAD_PAUSE", 0.5)
+    gateway = serve(upstream.config(gateway={"max_body": 1}))
+    with contextlib.ExitStack() as stack:
+
+        def begun(rest):
+            connection = stack.enter_context(socket.create_connection(("127.0.0.1", gateway.base_url.port), 5))
+            connection.sendall(b"POST /v1/messages HTTP/1.1\r\nhost: localhost\r\n" + rest)
+            return connection
+
+        idle = [begun(b"content-length: 1048576\r\n\r\n") for _ in range(16)]
+        assert gateway.ask().status_code == 200
+        assert {connection.recv(12)[9:] for connection in idle} == {b"408"}
+        chunked = [begun(b"transfer-encoding: chunked\r\n\r\n100000\r\n" + b" " * 2**20) for _ in range(17)]
+        assert b"429" in {connection.recv(12)[9:] for connection in chunked}
+    assert gateway.ask().status_code == 200

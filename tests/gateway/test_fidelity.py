@@ -8,7 +8,7 @@ import pytest
 
 from tests.conftest import recordings
 from tests.endpoints import PNG
-from tests.gateway.conftest import FORMATS
+from tests.gateway.conftest import FORMATS, HELLO
 from tests.upstream import Response, call, fail, says, whole
 
 PATHS = {"openai-chat": "chat/completions", "openai-responses": "responses", "anthropic-messages": "messages"}
@@ -173,3 +173,38 @@ def test_a_route_can_fit(serve, upstream):
     response = gateway.ask(model="small", messages=[*talk, {"role": "user", "content": "What is the door code?"}])
     assert (b"4711" in upstream.seen[0].raw, len(upstream.seen[0].raw) < 9000) == (True, True)
     assert any(change.startswith("fit:") for change in changes(response))
+
+
+def test_long_changes_are_cut_to_fit_their_header(gateway, upstream):
+    upstream.will(whole({"output": []}))
+    assert changes(gateway.ask(model="responses/m", stop=["🙂" * 300])) == ["and more"]
+
+
+def test_the_chunks_that_geminis_sdk_keeps_go_back_as_one_text(gateway, upstream):
+    upstream.will(CLAUDE)
+    user = {"role": "user", "parts": [{"text": "Hi"}]}
+    chunks = [{"role": "model", "parts": [{"text": text}]} for text in ("Hel", "lo", " ", "there", "")]
+    gateway.ask("gemini", "claude/m", contents=[user, *chunks, user])
+    assert upstream.seen[0].body["messages"][1]["content"] == [{"type": "text", "text": "Hello there"}]
+
+
+def test_a_call_of_geminis_has_an_id_only_if_gemini_gave_one(gateway, upstream):
+    parts = [{"functionCall": {"name": "f", "args": {}}}, {"functionCall": {"name": "f", "args": {}, "id": "a"}}]
+    upstream.will(whole({"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]}))
+    assert gateway.ask("gemini", "gemini/m").json()["candidates"][0]["content"]["parts"] == parts
+
+
+def test_a_caller_of_messages_learns_why_the_model_stopped(gateway, upstream):
+    upstream.will(whole({"content": [], "stop_reason": "stop_sequence", "stop_sequence": "END"}))
+    assert gateway.ask("messages", "claude/m", stop_sequences=["END"]).json()["stop_sequence"] == "END"
+    upstream.will(whole({"content": [{"type": "tool_use", "id": "a", "name": "f"}], "stop_reason": "end_turn"}))
+    assert gateway.ask("messages", "claude/m").json()["stop_reason"] == "tool_use"
+
+
+def test_the_fields_beside_a_turns_content_pass_or_are_reported(serve, upstream):
+    gateway = serve(upstream.config(providers={"claude": {"defaults": {"system": "anywhere"}}}))
+    upstream.will(CLAUDE, says())
+    turns = [*HELLO, {"role": "system", "content": "Be brief.", "clear_at": "next_user_message"}]
+    assert changes(gateway.ask("messages", "claude/m", messages=turns)) == []
+    assert upstream.seen[0].body["messages"][1]["clear_at"] == "next_user_message"
+    assert "field: left out clear_at" in changes(gateway.ask("messages", messages=turns))

@@ -14,7 +14,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.gateway.conftest import asking, until
-from tests.upstream import STOP, Response, delta, says, sse
+from tests.upstream import HANG, STOP, Response, delta, says, sse
 
 
 def command(tmp_path, config, *arguments):
@@ -76,6 +76,18 @@ def test_a_shutdown_drains_and_writes_the_ledger(launched, upstream, sqlite_url,
 
 
 @pytest.mark.fault(74)
+def test_what_outlasts_the_drain_is_told_so(launched, upstream, sqlite_url, connect):
+    gateway = launched(config := upstream.config(store=sqlite_url, gateway={"drain": 1}))
+    upstream.will(lambda seen: sse(delta("first"), HANG) if seen.streamed else Response([], delay=HANG))
+    with ThreadPoolExecutor() as pool:
+        whole, stream = [pool.submit(gateway.ask, stream=stream) for stream in (False, True)]
+        until(lambda: len(upstream.seen) == 2)
+        gateway.process.send_signal(signal.SIGTERM)
+        assert (whole.result().status_code, "is stopping" in stream.result().text) == (503, True)
+    gateway.process.wait(20)
+    assert [record.outcome for record in connect(config).records()] == ["cancelled"] * 2
+
+
 def test_it_does_not_start_open_or_with_limits_that_would_multiply(tmp_path, upstream, sqlite_url):
     config = upstream.config(store=sqlite_url)
     limited = config | {"routes": {"r": {"instances": [{"model": "chat/m", "rpm": 5}]}}}

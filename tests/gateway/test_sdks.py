@@ -5,11 +5,14 @@ import json
 
 import anthropic
 import openai
+import pydantic
 import pytest
 from google import genai
 from google.genai import types
 
 from tests.endpoints import MODELS, config, refusals
+from tests.gateway.conftest import HELLO
+from tests.upstream import says
 
 ASK = "[call] Look up FACT-question."
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -125,3 +128,41 @@ def test_the_backend_changes_at_every_request(sdk, stream, referee, serve):
         answer = sdk(gateway.url, [first, second, first], stream)
         assert (refusals(referee), len(referee.log)) == ([], 3), (first, second)
         assert all(fact in answer for fact in ("FACT-question", "FACT-first", "FACT-second")), (first, second)
+
+
+class City(pydantic.BaseModel):
+    name: str
+
+
+@pytest.mark.parametrize("said", ['{"name": "Oslo"}', 'Here:\n```json\n{"name": "Oslo"}\n```'])
+def test_each_sdk_parses_an_answer_whose_schema_was_only_asked_for(said, gateway, upstream):
+    upstream.will(says(said))
+    gpt, claude, google = clients(gateway.url)
+    asked, settings = {"model": "chat/m", "messages": HELLO}, {"response_mime_type": "application/json"}
+    with gpt.responses.stream(model="chat/m", input="Hi", text_format=City) as events:
+        streamed = events.get_final_response().output_parsed
+    assert [
+        streamed,
+        claude.messages.parse(**asked, max_tokens=99, output_format=City).parsed_output,
+        google.models.generate_content(
+            model="chat/m", contents="Hi", config=settings | {"response_schema": City}
+        ).parsed,
+    ] == [City(name="Oslo")] * 3
+
+
+def clients(url):
+    return (
+        openai.OpenAI(base_url=f"{url}/v1", api_key="none"),
+        anthropic.Anthropic(base_url=url, api_key="none"),
+        genai.Client(api_key="none", http_options={"base_url": url}),
+    )
+
+
+def test_each_sdk_lists_models_and_looks_one_up(serve, upstream):
+    gpt, claude, google = clients(serve(upstream.config(routes={"r": "chat/m"})).url)
+    assert [next(iter(sdk.models.list())).id for sdk in (gpt, claude)] == ["r", "r"]
+    assert [sdk.models.retrieve("chat/m").id for sdk in (gpt, claude)] == ["chat/m", "chat/m"]
+    assert google.models.get(model="r") == google.models.list()[0]
+    assert "generateContent" in google.models.get(model="r").supported_actions
+    with pytest.raises(openai.NotFoundError, match="serves no model"):
+        gpt.models.retrieve("other")

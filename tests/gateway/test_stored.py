@@ -6,8 +6,9 @@ import pytest
 from segue.core import bridge
 from segue.gateway.stored import forget_old
 from tests.endpoints import MODELS, config, refusals
-from tests.gateway.conftest import FORMATS
+from tests.gateway.conftest import FORMATS, HELLO
 from tests.gateway.test_sdks import FUNCTION, SCHEMA
+from tests.upstream import call, says
 
 
 def said(seen):
@@ -76,3 +77,47 @@ def test_previous_response_id_follows_and_branches(stream, serve, upstream, stor
         with pytest.raises(openai.BadRequestError, match="previous response was not found"):
             ask("more", previous_response_id=gone)
     assert gateway.segue.sessions() == []
+
+
+def test_an_empty_header_names_no_session(gateway, upstream):
+    for text in ("one", "two"):
+        gateway.ask(text=text, headers={"x-segue-session": ""})
+    assert said(upstream.seen[1]) == ["two"]
+
+
+def test_in_a_session_geminis_results_find_their_calls_by_name(gateway, upstream):
+    upstream.will(says("", call("f", {}, "a"), call("g", {}, "b", 1), call("f", {}, "c", 2)), says())
+    given = {"tools": [{"functionDeclarations": [{"name": "f"}, {"name": "g"}]}], "headers": {"x-segue-session": "s"}}
+    gateway.ask("gemini", **given)
+    results = [{"functionResponse": {"name": name, "response": {"output": n}}} for n, name in enumerate("gff")]
+    assert gateway.ask("gemini", contents=[{"parts": results}], **given).status_code == 200
+    answered = {message["tool_call_id"]: message["content"] for message in upstream.seen[1].body["messages"][2:]}
+    assert answered == {"a": "1", "b": "0", "c": "2"}
+
+
+def test_a_session_leaves_checking_the_answer_to_the_caller(gateway, upstream):
+    upstream.will(says('{"city', finish="length"))
+    output = {"format": {"type": "json_schema", "schema": SCHEMA}}
+    response = gateway.ask("messages", output_config=output, headers={"x-segue-session": "s"})
+    assert (response.json()["stop_reason"], b"city" in upstream.seen[0].raw) == ("max_tokens", True)
+
+
+def test_a_reference_to_a_stored_item_brings_its_turn_back(gateway, upstream):
+    ada, bob = gateway.new_key("ada"), gateway.new_key("bob")
+    upstream.will(says("I look.", call("f", {})), says())
+    tools = [{"type": "function", "name": "f"}]
+    output = gateway.ask("responses", key=ada, tools=tools).json()["output"]
+    references = [{"type": "item_reference", "id": item["id"]} for item in output]
+    items = [*HELLO, *references, {"type": "function_call_output", "call_id": "call_1", "output": "Found."}]
+    gateway.ask("responses", key=ada, tools=tools, input=items)
+    assert said(upstream.seen[1]) == ["Hello", "I look.", "Found."]
+    assert upstream.seen[1].body["messages"][1]["tool_calls"][0]["id"] == "call_1"
+    assert gateway.ask("responses", key=bob, tools=tools, input=items).status_code == 400
+
+
+def test_a_count_includes_the_stored_conversation(gateway):
+    long, session, body = "word " * 1000, {"x-segue-session": "s"}, {"model": "chat/m", "input": "Hi"}
+    gateway.ask(text=long, headers=session)
+    following = body | {"previous_response_id": gateway.ask("responses", text=long).json()["id"]}
+    for given in ({"json": following}, {"json": body, "headers": session}):
+        assert gateway.post("/v1/responses/input_tokens", **given).json()["input_tokens"] > 900

@@ -14,7 +14,9 @@ class Source(Struct, frozen=True):
     wire: Any
     """What the format's encoder sends in place of its own rendering; None where it cannot be used."""
     unknown: tuple[str, ...] = ()
-    """The names of the fields that only `wire` holds."""
+    """The names of the fields that only `wire` and `beside` hold."""
+    beside: Json = {}
+    """The message's other fields, where `wire` is only its content."""
 
 
 class Passed(Struct, kw_only=True):
@@ -28,6 +30,8 @@ class Passed(Struct, kw_only=True):
     headers: dict[str, str] = {}
     reasoning: Json = {}
     output: Json = {}
+    schema: Json | None = None
+    """What `output` asks for. Unlike the option, it leaves checking the answer to the caller."""
     choice: Json = {}
     limit: str = ""
     """The caller's name for `max_tokens`, where the format has two."""

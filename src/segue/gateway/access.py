@@ -8,21 +8,26 @@ import ipaddress
 import math
 import re
 import time
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from segue.core.errors import StoreError
+from segue.gateway.calls import Call
 from segue.gateway.http import Exchange
 from segue.gateway.keys import FRESH, Key, Keys, digest
+from segue.routing.budgets import metered
 from segue.routing.limits import Caps, Gate, Ticket
 from segue.routing.router import Router
 from segue.wire.answering import Failure
 
 ANYONE = Key(name="", admin=True)
 """The caller of a gateway that has no keys."""
+UNLIMITED = Caps()
 _ALL = ""
 _PATIENCE = 2.0
 """Seconds to wait for the store before going by what it last said, and then until it is asked again."""
-_UNLIMITED = Caps()
+_BASE64 = re.compile(rb"(?<![\w+/-])[\w+/-]{1000,}")
+"""Media and signatures, whose length says nothing about their tokens."""
 _PORT = re.compile(r":\d+$")
 
 
@@ -86,19 +91,25 @@ class Access:
             self._router.budgets.of_keys[found.name] = found.budgets
         return found
 
-    async def admit(self, key: Key, tokens: int) -> tuple[Gate, Ticket] | None:
-        """Take a place within the key's limits, if it has any. The place must be given back."""
-        if key.caps == _UNLIMITED:
-            return None
+    async def limited(self, call: Call, handle: Callable[[Call], Awaitable[None]]) -> None:
+        """Have a call handled within its key's limits. All of its attempts count, also those that were cancelled."""
+        key = call.key
         if not (self._alone or self._router.shop.shared):
             raise Failure(
                 503, "config", f"The key {key.name} has limits, which several workers keep only with `redis`."
             )
         if (gate := self._gates.get(key.name)) is None:
             gate = self._gates[key.name] = Gate(f"gateway key {key.name}", key.caps, 0, self._router.shop.shared)
-        if wait := await gate.take(ticket := Ticket(tokens)):
+        ticket = Ticket(len(_BASE64.sub(b"", call.body)) // 4 if key.caps.tpm else 0)
+        if wait := await gate.take(ticket):
             raise Failure(429, "rate_limit", f"The key {key.name} is at its limit.", 1 if wait == math.inf else wait)
-        return gate, ticket
+        with metered() as meter:
+            try:
+                await handle(call)
+            finally:
+                await gate.leave(
+                    ticket, sum([attempt.usage.input + attempt.usage.output for attempt in meter.attempts])
+                )
 
 
 def _secret(exchange: Exchange) -> str:

@@ -6,15 +6,16 @@ import logging
 import math
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from segue.client import Client
 from segue.core.errors import Error, StoreError
+from segue.core.replies import Attempt
 from segue.gateway import media, reports, stored
-from segue.gateway.access import ANYONE, Access
+from segue.gateway.access import ANYONE, UNLIMITED, Access
 from segue.gateway.calls import Call, reported_all
 from segue.gateway.chat import Chat
 from segue.gateway.http import Exchange, Left, Receive, Scope, Send
@@ -24,6 +25,7 @@ from segue.wire.inbound import CHAT, GEMINI, MESSAGES, RESPONSES
 log = logging.getLogger("segue.gateway")
 
 _GEMINI = re.compile(r"/v1(?:beta|alpha)?/models/(.+):(generateContent|streamGenerateContent|countTokens)")
+_MODELS = re.compile(r"/v1(beta|alpha)?/models(?:/(.+))?")
 _BODIES = 16
 """The requests that are under way may together hold as many bytes as so many of the largest."""
 _SWEEP = 3600
@@ -65,8 +67,6 @@ class Gateway:
             "/v1/messages/count_tokens": Endpoint("POST", messages.count, errors=MESSAGES.answer),
             "/v1/embeddings": Endpoint("POST", media.embeddings),
             "/v1/images/generations": Endpoint("POST", media.images),
-            "/v1/models": Endpoint("GET", reports.models),
-            "/v1beta/models": Endpoint("GET", reports.gemini_models, errors=GEMINI.answer),
             "/health": Endpoint("GET", reports.alive, "anyone"),
             "/ready": Endpoint("GET", reports.ready, "anyone"),
             "/metrics": Endpoint("GET", reports.metrics, "admin"),
@@ -78,6 +78,11 @@ class Gateway:
         if endpoint := self._endpoints.get(path):
             return endpoint
         if not (found := _GEMINI.fullmatch(path)):
+            if (found := _MODELS.fullmatch(path)) and exchange.scope["method"] != "POST":
+                # Google's SDK asks under /v1 too.
+                google = found[1] or b"x-goog-api-key" in exchange.headers or "key" in exchange.query
+                listing = functools.partial(reports.gemini_models if google else reports.models, only=found[2])
+                return Endpoint("GET", listing, errors=GEMINI.answer if google else CHAT.answer)
             return Endpoint(exchange.scope["method"], _unknown)
         streams, events = found[2] == "streamGenerateContent", exchange.query.get("alt") == "sse"
         answer = functools.partial(self._gemini.answer, stream=streams and events, listed=streams)
@@ -86,7 +91,7 @@ class Gateway:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return
+            return None
         exchange = Exchange(scope, receive, send)
         endpoint, call = self._endpoint(exchange), Call(self.client, exchange, ANYONE, b"")
         try:
@@ -97,40 +102,39 @@ class Gateway:
             if scope["method"].replace("HEAD", "GET") != endpoint.method and endpoint.handle is not _unknown:
                 raise Failure(405, "method", f"This endpoint takes {endpoint.method}.")
             await (self._post(call, endpoint) if endpoint.method == "POST" else endpoint.handle(call))
-            return
+            return None
         except Left:
-            return
+            return None
+        except asyncio.CancelledError:  # The server would answer 500, or cut the stream without a word.
+            await _tell(call, endpoint, Failure(503, "server", "The gateway is stopping. Send the request again."))
+            raise
         except Failure as refusal:
             failure = refusal
         except Error as error:
-            failure = Failure.of(error)
+            return await _tell(call, endpoint, Failure.of(error), error.attempts)
         except Exception:
             log.exception("The gateway failed on a request.")
             failure = Failure(500, "server", "The gateway failed. Its log has the cause.")
-        await _tell(call, endpoint, failure)
+        return await _tell(call, endpoint, failure)
 
     async def _post(self, call: Call, endpoint: Endpoint) -> None:
         """Read a body and have it handled, within the gateway's limits and the key's."""
         settings = self.client.config.gateway
-        most = settings.max_body << 20
-        size = min(int(call.exchange.headers.get(b"content-length", 0)), most)
-        if self._requests >= settings.max_requests or self._bytes + size > _BODIES * most:
+        if self._requests >= settings.max_requests:
             raise Failure(429, "rate_limit", "The gateway has too many requests under way (gateway.max_requests).", 1)
-        self._requests, self._bytes, place = self._requests + 1, self._bytes + size, None
+        self._requests += 1
         try:
-            call.body = await call.exchange.body(most)
-            place = await self._access.admit(call.key, len(call.body) // 4)
+            call.body = await call.exchange.body(settings.max_body << 20, self._hold)
             if time.monotonic() > self._swept + _SWEEP:
                 self._swept, self._sweeper = time.monotonic(), asyncio.create_task(self._sweep())
-            await endpoint.handle(call)
-        except Error as error:
-            call.attempts = error.attempts or call.attempts
-            raise
+            await (endpoint.handle(call) if call.key.caps == UNLIMITED else self._access.limited(call, endpoint.handle))
         finally:
-            self._requests, self._bytes = self._requests - 1, self._bytes - size
-            if place:
-                used = sum([attempt.usage.input + attempt.usage.output for attempt in call.attempts])
-                await place[0].leave(place[1], used or place[1].tokens)
+            self._requests, self._bytes = self._requests - 1, self._bytes - call.exchange.size
+
+    def _hold(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > _BODIES * self.client.config.gateway.max_body << 20:
+            raise Failure(429, "rate_limit", "The gateway has too many large requests under way (gateway.max_body).", 1)
 
     async def _sweep(self) -> None:
         try:
@@ -139,11 +143,11 @@ class Gateway:
             log.warning("Old responses could not be deleted. %s", problem)
 
 
-async def _tell(call: Call, endpoint: Endpoint, failure: Failure) -> None:
+async def _tell(call: Call, endpoint: Endpoint, failure: Failure, attempts: Sequence[Attempt] = ()) -> None:
     if call.exchange.started:
         return await call.fail(failure) if call.fail else None
-    last = call.attempts[-1] if call.attempts else None
-    headers = reported_all(last.model, call.attempts, last.changes) if last else []
+    last = attempts[-1] if attempts else None
+    headers = reported_all(last.model, attempts, last.changes) if last else []
     if failure.wait is not None:
         headers.append((b"retry-after", b"%d" % math.ceil(failure.wait)))
     if failure.status == 401 and endpoint.who == "admin":

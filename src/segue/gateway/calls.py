@@ -1,5 +1,7 @@
 """What the endpoints that call a model share."""
 
+import bisect
+import itertools
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
@@ -33,7 +35,6 @@ class Call(Struct):
     exchange: Exchange
     key: Key
     body: bytes
-    attempts: Sequence[Attempt] = ()
     fail: Callable[[Failure], Awaitable[None]] | None = None
     """Ends a stream that has begun with an error."""
 
@@ -71,8 +72,8 @@ def reported(
     if changes:
         # The standard library's JSON is ASCII, which keeps any text within the header.
         lines = [json.dumps(f"{change.kind}: {change}"[:300]) for change in changes]
-        while sum(map(len, lines)) > _CHANGES:
-            lines[len(lines) * 3 // 4 :] = ['"and more"']
+        fitting = bisect.bisect(list(itertools.accumulate(len(line) + 2 for line in lines)), _CHANGES)
+        lines[fitting:] = ['"and more"'] if fitting < len(lines) else []
         headers.append((b"x-segue-changes", f"[{', '.join(lines)}]".encode()))
     return headers if cost is None else [*headers, (b"x-segue-cost", b"%.9f" % cost)]
 

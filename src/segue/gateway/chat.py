@@ -1,18 +1,22 @@
 """The chat endpoints: a codec run backwards at each end of a client's step."""
 
 import asyncio
+from typing import Any
 
 from msgspec.structs import replace
 
 from segue.agent.step import step
 from segue.core import tokens
 from segue.core.errors import ContextOverflowError, InputError
+from segue.core.json import dumps
 from segue.core.memo import Memo
+from segue.core.messages import Text
 from segue.core.replies import Change, Reply
 from segue.core.requests import Request, offered
+from segue.core.schemas import parse
 from segue.gateway import guards, stored
 from segue.gateway.calls import Call, reported, reported_all
-from segue.gateway.relay import Relay
+from segue.gateway.relay import Relay, prompted
 from segue.wire.accepting import Accepted, Memos
 from segue.wire.answering import Answer, Failure, Inbound
 
@@ -38,11 +42,14 @@ class Chat:
             kept = [flag for flag in map(str.strip, flags.split(",")) if flag.isascii() and "oauth" not in flag]
             passed.headers = {self.inbound.flags: ",".join(filter(str.isprintable, kept))} if kept else {}
             passed.only_here = [*passed.only_here, f"the header {self.inbound.flags}"]
-        return accepted, Request(messages, offered(tools, options), options, accepted.schema)
+        return accepted, Request(messages, offered(tools, options), options, passed.schema)
 
     async def count(self, call: Call, model: str | None = None) -> None:
         """Segue's estimate, which needs no provider and so holds for every model."""
         accepted, request = self._request(call, model)
+        request = replace(
+            request, messages=await stored.earlier(call, accepted) + await stored.resolved(call, accepted)
+        )
         headers = reported(accepted.passed.model, 0, [Change("estimate", "counted by Segue's estimate")])
         await call.exchange.json({"totalTokens" if model else "input_tokens": _size(request)}, headers)
 
@@ -78,19 +85,30 @@ async def _stream(call: Call, answer: Answer, request: Request) -> None:
 async def _reply(call: Call, answer: Answer, request: Request, relay: Relay | None) -> Reply:
     """The model's reply. Whatever is to be stored is, before the caller learns that the reply is complete."""
     accepted = answer.accepted
-    if b"x-segue-session" in call.exchange.headers:
-        name = call.exchange.header(b"x-segue-session")
-        reply = await stored.turn(call, name, accepted, request.options, relay)
+    if call.exchange.headers.get(stored.SESSION):
+        reply = await stored.turn(call, accepted, request.options, relay)
     else:
         instructions, new = accepted.messages[: accepted.unstored], accepted.messages[accepted.unstored :]
-        if accepted.previous:
-            request = replace(request, messages=instructions + await stored.before(call, accepted.previous) + new)
+        if accepted.previous or accepted.refers:
+            new = (await stored.resolved(call, accepted))[accepted.unstored :]
+            request = replace(request, messages=instructions + await stored.earlier(call, accepted) + new)
         reply = await step(call.client.router, request, relay)
-        call.attempts = reply.attempts
         if accepted.store:
             await stored.keep(call, answer.id, accepted.previous, [*new, reply.message])
-    call.attempts = reply.attempts
-    return reply
+    return reply if accepted.passed.schema is None else _unwrapped(reply)
+
+
+def _unwrapped(reply: Reply) -> Reply:
+    """A model that was only asked for JSON may put a code fence or a sentence around it, which no SDK parses."""
+    if reply.stop != "stop" or not prompted(reply.changes):
+        return reply
+    try:
+        bare = dumps(parse(reply.text, Any)).decode()
+    except ValueError:
+        return reply
+    others = [part for part in reply.message.parts if not isinstance(part, Text)]
+    last = [part for part in reply.message.parts if isinstance(part, Text)][-1]
+    return replace(reply, message=reply.message.with_parts([*others, Text(bare, last.native)]))
 
 
 def _size(request: Request) -> int:

@@ -27,6 +27,8 @@ class Exchange:
         self.headers: Mapping[bytes, bytes] = dict(scope["headers"])
         self.started = False
         """The status has been sent."""
+        self.size = 0
+        """How many bytes of the body have come."""
         self._task: asyncio.Task[Any] | None = None
         self._left = False
 
@@ -37,19 +39,20 @@ class Exchange:
     def query(self) -> dict[str, str]:
         return dict(parse_qsl(self.scope["query_string"].decode(errors="replace")))
 
-    async def body(self, most: int) -> bytes:
-        """The whole body, of at most so many bytes."""
+    async def body(self, most: int, hold: Callable[[int], None]) -> bytes:
+        """The whole body, of at most so many bytes. `hold` is told the size of each piece, and may refuse it."""
         if self.headers.get(b"content-encoding", b"identity") != b"identity":
             raise Failure(415, "input", "The gateway takes no compressed bodies. Turn request compression off.")
         pieces: list[bytes] = []
-        size, announced = 0, int(self.headers.get(b"content-length", 0))
-        while max(size, announced) <= most:
-            message = await (self._more() if pieces else self._receive())
+        announced = int(self.headers.get(b"content-length", 0))
+        while max(self.size, announced) <= most:
+            message = await self._more()
             if message["type"] == "http.disconnect":
                 raise Left
             pieces.append(message.get("body", b""))
-            size += len(pieces[-1])
-            if not message.get("more_body") and size <= most:
+            self.size += len(pieces[-1])
+            hold(len(pieces[-1]))
+            if not message.get("more_body") and self.size <= most:
                 return b"".join(pieces)
         raise Failure(413, "input", f"The request is larger than {most >> 20} MB (gateway.max_body).")
 

@@ -41,7 +41,6 @@ async def embeddings(call: Call) -> None:
         raise InputError("`encoding_format` is float or base64.")
     work = embed(call.client.router, texts, _options(call, model, fields), dimensions=given.get("dimensions"))
     made = await call.exchange.attend(work)
-    call.attempts = made.attempts
     vectors = [struct.pack(f"<{len(v)}f", *v) for v in made.vectors] if encoding == "base64" else made.vectors
     body = {
         "object": "list",
@@ -60,7 +59,7 @@ async def images(call: Call) -> None:
     options = _options(call, model, fields)
     work = image(call.client.router, given.get("prompt", ""), options, n=given.get("n", 1), size=given.get("size"))
     reply = await call.exchange.attend(work)
-    call.attempts, usage = reply.attempts, reply.usage
+    usage = reply.usage
     if not reply.images:
         raise Failure(400, "moderation_blocked", reply.text or f"The model made no picture ({reply.raw_stop}).")
     linked = given.get("response_format") == "url"

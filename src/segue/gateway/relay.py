@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from segue.core.errors import StreamError
 from segue.core.events import Event, Restart, ToolCallDelta, Wait
 from segue.core.messages import Origin, ToolCall, ToolResult
-from segue.core.replies import Attempt, Reply
+from segue.core.replies import Attempt, Change, Reply
 from segue.gateway.calls import reported, reported_all
 from segue.gateway.http import Exchange, Headers
 from segue.wire import Draft
@@ -17,6 +17,11 @@ _UNSEEN = (ToolCallDelta, ToolCall, ToolResult, Wait, Restart)
 _UNBUFFERED = [(b"cache-control", b"no-cache, no-transform"), (b"x-accel-buffering", b"no")]
 _UNREAD = 300
 """Seconds for which a caller may leave its stream unread, and so hold a provider's connection."""
+
+
+def prompted(changes: Sequence[Change]) -> bool:
+    """Whether the model was only asked to follow the answer's schema."""
+    return any(change.kind == "output" for change in changes)
 
 
 class Relay:
@@ -41,6 +46,8 @@ class Relay:
             if self._attempt is None or all(type(event) in _UNSEEN for event in events):
                 return
             record, draft = self._attempt
+            if prompted(record.changes):  # Only the whole answer shows what of it is the JSON.
+                return
             self._begun, self._headers = True, reported(record.model, record.number, record.changes)
             self._answer.start((draft.usage and draft.usage.input) or self._estimate())
         elif type(first := events[0]) is Restart:

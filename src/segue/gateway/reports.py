@@ -6,7 +6,7 @@ from importlib import resources
 
 from segue.core.errors import StoreError
 from segue.gateway.calls import Call
-from segue.gateway.guards import served
+from segue.gateway.guards import model_for, served
 from segue.wire.answering import Failure
 
 PAGE = {"/ui": "index.html", "/ui/": "index.html", "/ui/app.js": "app.js", "/ui/style.css": "style.css"}
@@ -18,9 +18,12 @@ _SEALED = [
 ]
 
 
-async def models(call: Call) -> None:
-    """One list with the fields of both OpenAI's and Anthropic's."""
-    names = served(call.client.router, call.key)
+def _names(call: Call, only: str | None) -> list[str]:
+    return [model_for(call.client.router, call.key, only)] if only else served(call.client.router, call.key)
+
+
+async def models(call: Call, only: str | None) -> None:
+    """The list, or one model of it, with the fields of both OpenAI's and Anthropic's."""
     fixed = {
         "object": "model",
         "type": "model",
@@ -28,13 +31,14 @@ async def models(call: Call) -> None:
         "created_at": "1970-01-01T00:00:00Z",
         "owned_by": "segue",
     }
-    data = [{"id": name, "display_name": name} | fixed for name in names]
-    await call.exchange.json({"object": "list", "data": data, "has_more": False})
+    data = [{"id": name, "display_name": name} | fixed for name in _names(call, only)]
+    await call.exchange.json(data[0] if only else {"object": "list", "data": data, "has_more": False})
 
 
-async def gemini_models(call: Call) -> None:
-    names = served(call.client.router, call.key)
-    await call.exchange.json({"models": [{"name": f"models/{name}", "displayName": name} for name in names]})
+async def gemini_models(call: Call, only: str | None) -> None:
+    fixed = {"supportedGenerationMethods": ["generateContent", "countTokens"]}  # Clients filter the list by this.
+    data = [{"name": f"models/{name}", "displayName": name} | fixed for name in _names(call, only)]
+    await call.exchange.json(data[0] if only else {"models": data})
 
 
 async def alive(call: Call) -> None:

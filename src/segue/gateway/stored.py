@@ -5,40 +5,52 @@ Each is stored under the name of the key that made it, so no other key can name 
 
 import time
 
-from segue.agent.shelf import Shelf
+from msgspec.structs import replace
+
+from segue.agent.shelf import Loaded, Shelf
 from segue.core.errors import InputError
 from segue.core.events import Sink
-from segue.core.messages import Message
+from segue.core.messages import Message, Opaque, Part, ToolCall, ToolResult
 from segue.core.replies import Reply
 from segue.core.requests import Options
 from segue.gateway.calls import Call
 from segue.wire.accepting import Accepted
 from segue.wire.answering import Failure
+from segue.wire.openai_responses.accept import referred
 
+SESSION = b"x-segue-session"
 PREFIX = "gateway:"
 _REPLIES = f"{PREFIX}responses"
 """The user of every stored reply, by which the old ones are found."""
 
 
-async def turn(call: Call, name: str, accepted: Accepted, options: Options, sink: Sink | None) -> Reply:
-    """One turn of a named session. The system messages that a request opens with replace the session's."""
-    if len(name) > 200 or accepted.previous:
+def _session(call: Call, accepted: Accepted) -> str:
+    if len(name := call.exchange.header(SESSION)) > 200 or accepted.previous:
         raise InputError("x-segue-session takes up to 200 characters, and does not go with previous_response_id.")
+    return f"{PREFIX}{call.key.name}:session:{name}"
+
+
+async def turn(call: Call, accepted: Accepted, options: Options, sink: Sink | None) -> Reply:
+    """One turn of a named session. The system messages that a request opens with replace the session's."""
     messages = accepted.messages
     count = next((n for n, message in enumerate(messages) if message.role != "system"), len(messages))
     system = "\n\n".join(message.text for message in messages[:count]) or None
-    session = call.client.session(f"{PREFIX}{call.key.name}:session:{name}", system=system, user=options.get("user"))
+    session = call.client.session(_session(call, accepted), system=system, user=options.get("user"))
     # The session places the cache marks: the caller's would add up over the turns.
     accepted.passed.unknown = [field for field in accepted.passed.unknown if field != "cache_control"]
-    options = options | {"tools": accepted.tools}
-    if accepted.schema is not None:
-        options["output"] = accepted.schema
-    return await session.turn(_bare(messages[count:]), options, sink)
+    history = await session.amessages() if any(message.role == "tool" for message in messages) else []
+    waiting = list(next((message.tool_calls for message in reversed(history) if message.role == "assistant"), ()))
+    # As a store gives them back, without the caller's spelling.
+    new = [message.with_parts([_paired(part, waiting) for part in message.parts]) for message in messages[count:]]
+    return await session.turn(new, options | {"tools": accepted.tools}, sink)
 
 
-def _bare(messages: list[Message]) -> list[Message]:
-    """Messages as a store gives them back, without the caller's spelling."""
-    return [message.with_parts(message.parts) for message in messages]
+def _paired(part: Part, waiting: list[ToolCall]) -> Part:
+    """Gemini's callers may give a result only its tool's name. It answers the first such call that is waiting."""
+    for at, call in enumerate(waiting):
+        if isinstance(part, ToolResult) and part.call_id in (call.id, call.name):
+            return replace(part, call_id=waiting.pop(at).id)
+    return part
 
 
 def _id(call: Call, reply: str) -> str:
@@ -52,16 +64,38 @@ async def keep(call: Call, id: str, previous: str | None, messages: list[Message
     await store.append(head.id, head.epoch, 0, messages, {})
 
 
-async def before(call: Call, id: str | None) -> list[Message]:
-    """The conversation up to and with a stored reply."""
-    turns = []
+async def _kept(call: Call, id: str) -> Loaded:
+    if len(id) > 100 or not ((found := await call.client.shelf.read(_id(call, id))) and found.messages):
+        text = "The previous response was not found: it was not stored, has expired, or is another key's."
+        raise Failure(400, "previous_response_not_found", text)
+    return found
+
+
+async def earlier(call: Call, accepted: Accepted) -> list[Message]:
+    """The stored conversation that a request carries on."""
+    if call.exchange.headers.get(SESSION):
+        return await call.client.session(_session(call, accepted)).amessages()
+    turns, id = [], accepted.previous
     while id:
-        if len(id) > 100 or (found := await call.client.shelf.read(_id(call, id))) is None:
-            text = "The previous response was not found: it was not stored, has expired, or is another key's."
-            raise Failure(400, "previous_response_not_found", text)
-        turns.append(found.messages)
+        turns.append((found := await _kept(call, id)).messages)
         id = found.head.fields.get("previous")
     return [message for messages in reversed(turns) for message in messages]
+
+
+async def resolved(call: Call, accepted: Accepted) -> list[Message]:
+    """The request's messages, with a stored reply, once, for each turn that refers to its items."""
+    messages, seen = [], set[str]()
+    for message in accepted.messages:
+        items = [part for part in message.parts if isinstance(part, Opaque)]
+        ids = dict.fromkeys(id for item in items if (id := referred(item.native)) and id not in seen)
+        seen |= ids.keys()
+        turns = [(await _kept(call, id)).messages[-1] for id in ids] or [message]
+        if ids:  # The caller's answers to the provider's own tools stand in the same turn.
+            own = turns[-1].parts
+            more = [item for item in items if item.native.get("type") != "item_reference" and item not in own]
+            turns[-1] = turns[-1].with_parts([*own, *more])
+        messages += turns
+    return messages
 
 
 async def forget_old(shelf: Shelf, days: float) -> None:

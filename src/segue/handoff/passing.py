@@ -18,8 +18,10 @@ _NAMED = 100
 
 def pass_output(view: View, model: Model) -> None:
     """Leave the answer's schema as the caller spelled it, where the model can take that."""
-    passed = view.options.get("passed")
-    if passed and passed.output and passed.api == model.api and (model.facts.structured or _known(passed, model)):
+    if not (passed := view.options.get("passed")):
+        return
+    view.schema = passed.schema
+    if passed.output and passed.api == model.api and (model.facts.structured or _known(passed, model)):
         view.schema = None
         view.options["extra"] = merge({model.provider: passed.output}, view.options.get("extra") or {})
 

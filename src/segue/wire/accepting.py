@@ -35,10 +35,11 @@ class Accepted(Struct, kw_only=True):
     messages: list[Message] = []
     tools: list[Tool] = []
     options: Json = {}
-    schema: Json | None = None
     stream: bool = False
     previous: str | None = None
     """The stored reply that it follows."""
+    refers: bool = False
+    """It may name stored replies in place of the model's turns."""
     store: bool = False
     """The reply is to be stored, so that another request can follow it."""
     unstored: int = 0

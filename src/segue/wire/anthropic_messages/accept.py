@@ -63,7 +63,7 @@ def _settings(body: Json, accepted: Accepted) -> None:
         passed.only_here += rest(choice, "type", "name")
     config, thinking = dict(body.pop("output_config", {})), body.pop("thinking", {})
     if format := config.pop("format", None):
-        passed.output, accepted.schema = {"output_config": {"format": format}}, dict(format["schema"])
+        passed.output, passed.schema = {"output_config": {"format": format}}, dict(format["schema"])
     if effort := config.pop("effort", None):
         passed.reasoning["output_config"] = {"effort": effort}
     if thinking:
@@ -88,17 +88,18 @@ def _tool(wire: Json) -> Tool | Json:
 
 def _messages(wire: Json) -> list[Message]:
     """A message for each tool result of a turn, then one for the rest."""
-    messages, others, unknown = [], [], list[str]()
-    for given in _blocks(wire["content"]):
+    messages, others, unknown = [], [], rest(wire, "role", "content")
+    beside = {name: wire[name] for name in unknown}
+    for given in _blocks(wire.get("content", []) if beside else wire["content"]):
         block = {key: value for key, value in given.items() if value is not None or key == "content"}
         if block["type"] == "tool_result":
             messages.append(_result(block))
         else:
             others.append(block)
-    if others:
+    if others or beside:
         parts = [_part(block, unknown) for block in others]
         seals = [b.get("signature") or b.get("data") or BLANK for b in others if b["type"].endswith("thinking")]
-        source = Source(API, others, tuple(unknown))
+        source = Source(API, others, tuple(unknown), beside)
         messages.append(message_from(wire["role"], parts, source, list(filter(is_carrier, seals))))
     return messages
 

@@ -22,9 +22,9 @@ class MessagesAnswer(Answer):
     def _event(self, kind: str, **fields: object) -> None:
         self.emit({"type": kind, **fields}, kind)
 
-    def _message(self, reason: str | None, usage: Json) -> Json:
+    def _message(self, usage: Json) -> Json:
         head = {"id": f"msg_{self.id}", "type": "message", "role": "assistant", "model": self.model}
-        return head | {"content": self._content, "stop_reason": reason, "stop_sequence": None, "usage": usage}
+        return head | {"content": self._content, "stop_reason": None, "stop_sequence": None, "usage": usage}
 
     def _block(self, block: Json) -> None:
         """Write a block that is already whole. Clients take a call's input only from deltas."""
@@ -46,7 +46,7 @@ class MessagesAnswer(Answer):
 
     def start(self, input: int) -> None:
         self._content: list[Json] = []
-        self._event("message_start", message=self._message(None, {"input_tokens": input, "output_tokens": 0}))
+        self._event("message_start", message=self._message({"input_tokens": input, "output_tokens": 0}))
 
     def open(self, thought: bool) -> None:
         block = {"type": "thinking", "thinking": "", "signature": ""} if thought else {"type": "text", "text": ""}
@@ -78,7 +78,10 @@ class MessagesAnswer(Answer):
         for call in calls:
             native = call.native if self.own and call.native else {}
             self._block({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments} | native)
-        reason = "max_tokens" if cut else (self.own and reply.raw_stop) or _STOPS.get(reply.stop, "max_tokens")
+        raw = reply.raw_stop if self.own and reply.stop != "tool_calls" else None  # Emulated calls end in `end_turn`.
+        reason = "max_tokens" if cut else raw or _STOPS.get(reply.stop, "max_tokens")
+        stops = self.accepted.options.get("stop") if reason == "stop_sequence" else None
+        ending = {"stop_reason": reason, "stop_sequence": stops[0] if stops and len(stops) == 1 else None}
         used = reply.usage
         usage = {
             "input_tokens": max(used.input - used.cache_read - used.cache_write, 0),
@@ -87,9 +90,9 @@ class MessagesAnswer(Answer):
             "output_tokens": used.output,
             "output_tokens_details": {"thinking_tokens": used.reasoning},
         }
-        self._event("message_delta", delta={"stop_reason": reason, "stop_sequence": None}, usage=usage)
+        self._event("message_delta", delta=ending, usage=usage)
         self._event("message_stop")
-        return self._message(reason, usage)
+        return self._message(usage) | ending
 
     def fail(self, failure: Failure) -> None:
         self.emit(self.error(failure), "error")

@@ -49,7 +49,9 @@ def _tool(tool: Tool, _: None) -> Raw:
 def _turns(messages: list[Message]) -> list[Json]:
     turns: list[Json] = []
     for message in messages:
-        if turns and turns[-1]["role"] == _ROLES[message.role]:
+        if (source := message.source) and source.beside and source.api == API:
+            turns.append({"role": _ROLES[message.role], "content": list(_blocks(message))} | source.beside)
+        elif turns and turns[-1]["role"] == _ROLES[message.role] and len(turns[-1]) == 2:
             turns[-1]["content"] += _blocks(message)
         else:
             turns.append({"role": _ROLES[message.role], "content": list(_blocks(message))})

@@ -91,7 +91,7 @@ def _settings(config: Json, accepted: Accepted) -> Json:
     if config.get("responseMimeType") == "application/json":
         output = {name: config.pop(name) for name in _OUTPUT if name in config}
         passed.output = {"generationConfig": output}
-        accepted.schema = dict(output.get("responseJsonSchema") or _json_schema(output.get("responseSchema", {})))
+        passed.schema = dict(output.get("responseJsonSchema") or _json_schema(output.get("responseSchema", {})))
     if config.get("responseLogprobs"):
         passed.lost.append("the reply's logprobs")
     return config
@@ -120,7 +120,7 @@ def _messages(contents: list[Json]) -> list[Message]:
     for by_model, run in itertools.groupby(contents, lambda content: content.get("role") == "model"):
         turns = [[_camel(part) for part in _listed(content.get("parts") or [])] for content in run]
         if by_model:
-            turns, waiting = [[part for turn in turns for part in turn]], {}
+            turns, waiting = [_joined([part for turn in turns for part in turn])], {}
         for turn in turns:
             messages += [_result(wire, waiting) for wire in turn if "functionResponse" in wire]
             if others := [wire for wire in turn if "functionResponse" not in wire]:
@@ -135,11 +135,21 @@ def _messages(contents: list[Json]) -> list[Message]:
     return messages
 
 
+def _joined(parts: list[Json]) -> list[Json]:
+    """Each run of plain text as one part. Other formats would set the pieces apart, and drop those that are blank."""
+    joined: list[Json] = []
+    for plain, group in itertools.groupby(parts, lambda part: part.keys() == {"text"}):
+        run = list(group)
+        joined += [{"text": "".join([part["text"] for part in run])}] if plain else run
+    return joined
+
+
 def _result(wire: Json, waiting: dict[str, dict[str, None]]) -> Message:
-    """A response answers the call with its id, or else the first one of its name that is still waiting."""
+    """A response answers the call with its id, or else the first waiting one of its name, which may be a session's."""
     response = _camel(wire["functionResponse"])
     ids = waiting.get(response["name"], {})
-    id = text(response["id"] if response.get("id") in ids or (not ids and "id" in response) else next(iter(ids), ""))
+    named = response.get("id") in ids or (not ids and response.get("id"))
+    id = text(response["id"] if named else next(iter(ids), response["name"]))
     ids.pop(id, None)
     given = response.get("response", {})
     unknown = rest(response, "id", "name", "response", "parts")
@@ -154,16 +164,16 @@ def _result(wire: Json, waiting: dict[str, dict[str, None]]) -> Message:
 def _part(wire: Json, unknown: list[str], numbers: "itertools.count[int]") -> Part:
     signature = wire.get("thoughtSignature")
     native = {"thoughtSignature": signature} if signature and not is_carrier(signature) else {}
-    if not wire.keys() & {"text", "functionCall", "inlineData", "fileData"}:
+    if not (kind := next((name for name in ("text", "functionCall", "inlineData", "fileData") if name in wire), None)):
         return Opaque(wire) if rest(wire, "thought", "thoughtSignature") else Text("", native or None)
-    unknown += rest(wire, "text", "thought", "thoughtSignature", "functionCall", "inlineData", "fileData")
+    unknown += rest(wire, kind, "thought", "thoughtSignature")
     if "text" in wire:
         return (Reasoning if wire.get("thought") else Text)(text(wire["text"]), native or None)
     if call := wire.get("functionCall"):
         native |= {"id": call["id"]} if call.get("id") else {}
         id = text(call.get("id") or f"call{next(numbers):05}")
         return ToolCall(id, text(call["name"]), dict(call.get("args") or {}), None, native or None)
-    blob = _camel(wire.get("inlineData") or wire["fileData"])
+    blob = _camel(wire[kind])
     if not (blob.get("data") or blob.get("fileUri")):
         raise InputError("A part has no data.")
     data = base64.urlsafe_b64decode(blob.get("data", "") + "==")

@@ -1,7 +1,7 @@
 """A reply for a caller of generateContent. The carrier travels as a thought signature."""
 
 from segue.core.json import Json
-from segue.core.messages import Media, Opaque
+from segue.core.messages import Media, Opaque, ToolCall
 from segue.core.replies import Reply
 from segue.wire.answering import Answer, Failure, whole_calls
 from segue.wire.carrier import BLANK
@@ -44,9 +44,14 @@ class GeminiAnswer(Answer):
         self.emit(self._response([wire]))
         self._held += [] if self.stream else [wire]
 
+    def _call(self, call: ToolCall) -> Json:
+        # A made-up id would come back to Gemini, whose older models refuse the field.
+        made_up = self.own and "id" not in (call.native or {})
+        return {"name": call.name, "args": call.arguments} | ({} if made_up else {"id": call.id})
+
     def finish(self, reply: Reply) -> Json:
         calls, cut = whole_calls(reply)
-        parts: list[Json] = [{"functionCall": {"id": c.id, "name": c.name, "args": c.arguments}} for c in calls]
+        parts: list[Json] = [{"functionCall": self._call(call)} for call in calls]
         if not (parts or (self._held and "text" in self._held[-1])):
             parts = [{"text": ""}] if self.stream or not self._held else []
         if (carrier := self.carrier(reply)) != BLANK:

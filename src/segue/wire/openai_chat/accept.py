@@ -29,6 +29,7 @@ from segue.wire.openai_chat.encode import API
 
 _REASONING = ("reasoning_effort", "reasoning", "thinking", "enable_thinking")
 _READ = ("role", "content", "tool_calls", "tool_call_id", "reasoning", "reasoning_content", "reasoning_details")
+_FUNCTIONS_ONLY = "Chat Completions is served without custom tools. Use /v1/responses."
 _SDK_ONLY = ("parsed", "annotations")
 """What the SDK's own message holds, and no server takes."""
 
@@ -61,7 +62,7 @@ def _settings(body: Json, accepted: Accepted) -> None:
     passed.reasoning = {name: body.pop(name) for name in _REASONING if name in body}
     options["reasoning"] = _level(passed.reasoning)
     if format := body.pop("response_format", None):
-        passed.output, accepted.schema = {"response_format": format}, schema_in(format.get("json_schema") or format)
+        passed.output, passed.schema = {"response_format": format}, schema_in(format.get("json_schema") or format)
     if body.get("logprobs"):
         passed.lost.append("the reply's logprobs")
     passed.fields = body
@@ -100,6 +101,8 @@ def _level(given: Json) -> str | None:
 
 
 def _tool(wire: Json) -> Tool | Json:
+    if wire.get("type") == "custom":
+        raise InputError(_FUNCTIONS_ONLY)
     if wire.get("type", "function") != "function":
         return wire
     function = wire["function"]
@@ -128,7 +131,7 @@ def _message(wire: Json) -> Message:
             parts.insert(0, Reasoning(text(thought or ""), {"reasoning_details": details} if details else None))
         for call in wire.get("tool_calls") or ():
             if "function" not in call:
-                raise InputError("Chat Completions is served with function tools only. Use /v1/responses.")
+                raise InputError(_FUNCTIONS_ONLY)
             name, arguments = text(call["function"]["name"]), call["function"].get("arguments")
             native = {key: call[key] for key in rest(call, "id", "type", "function", "index")}
             parts.append(read_call(text(call.get("id") or ""), name, arguments, native or None))

@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 from segue.core.errors import InputError
 from segue.core.inputs import from_url, read_call, read_part
 from segue.core.json import Json
-from segue.core.messages import File, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
+from segue.core.messages import File, Media, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 from segue.core.passing import Passed, Source
 from segue.core.tools import Tool
 from segue.wire.accepting import (
@@ -58,6 +58,7 @@ def accept(data: bytes, memos: Memos) -> Accepted:
         raise InputError("`background` is not served. Stream the response instead.")
     if text(body.get("previous_response_id", "")).startswith(f"resp{MINTED}"):
         accepted.previous = body.pop("previous_response_id").removeprefix(f"resp{MINTED}")
+    accepted.refers = b'"item_reference"' in data  # The Vercel AI SDK sends no more of a stored turn than these.
     passed.needed = [name for name in ("previous_response_id", "conversation", "prompt") if name in body]
     instructions = text(body.pop("instructions", ""))
     system = system_from([instructions], Source(API, instructions))
@@ -68,6 +69,11 @@ def accept(data: bytes, memos: Memos) -> Accepted:
         _offer(wire, accepted)
     _settings(body, accepted)
     return accepted
+
+
+def referred(item: Json) -> str:
+    """The stored reply, if any, of which an item names a part."""
+    return item.get("id", "").partition(MINTED)[2][:24] if item.get("type") == "item_reference" else ""
 
 
 def _settings(body: Json, accepted: Accepted) -> None:
@@ -81,7 +87,7 @@ def _settings(body: Json, accepted: Accepted) -> None:
         passed.only_here += [f"reasoning.{name}" for name in rest(reasoning, "effort", "summary")]
     settings = dict(body.pop("text", {}))
     if format := settings.pop("format", None):
-        passed.output, accepted.schema = {"text": {"format": format}}, schema_in(format)
+        passed.output, passed.schema = {"text": {"format": format}}, schema_in(format)
     if "top_logprobs" in body:
         passed.lost.append("the reply's logprobs")
     if (include := body.pop("include", [])) == ["reasoning.encrypted_content"]:
@@ -176,11 +182,13 @@ def _assistant(items: list[Json]) -> Message:
     carriers, unknown = [], list[str]()
     for item in items:
         kind = item.get("type", "message" if "role" in item else "item_reference")
-        if MINTED in text(item.get("id", "")):
+        if MINTED in text(item.get("id", "")) and not referred(item):
             carriers.append(BLANK)
             del item["id"]
         if kind == "message":
-            said = "".join(part.text for part in _content(item["content"], unknown) if isinstance(part, Text))
+            content = _content(item["content"], unknown)
+            unknown += ["media in an assistant message" for part in content if isinstance(part, Media)]
+            said = "".join(part.text for part in content if isinstance(part, Text))
             parts.append(Text(said, {key: item[key] for key in ("id", "phase") if key in item} or None))
         elif kind == "reasoning":
             carriers += filter(is_carrier, [item.get("encrypted_content")])
