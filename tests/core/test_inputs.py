@@ -176,3 +176,10 @@ def test_classes_and_unhashable_callables_are_tools_with_their_types():
 
     for given, name, kind in ((Scale(2), "n", "integer"), (Place, "city", "string"), (Span, "days", "integer")):
         assert as_tool(given).parameters["properties"][name] == {"type": kind}
+
+
+@pytest.mark.parametrize("schema", [{"type": "strin"}, {"$ref": "other.json"}])
+def test_a_wrong_schema_is_refused_before_a_call_is_paid_for(schema, client, upstream):
+    with pytest.raises(segue.InputError, match="not a usable JSON Schema"):
+        client.chat("Hi", model="chat/m", output=schema)
+    assert not upstream.seen

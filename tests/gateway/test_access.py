@@ -149,7 +149,7 @@ def test_only_what_is_configured_is_served(serve, upstream, monkeypatch):
     monkeypatch.setenv("DEEPSEEK_API_KEY", "sk-dummy")
     monkeypatch.setenv("SECRET", "hush")
     gateway = serve(upstream.config(providers={"local": {}, "transformers": {}, "chat": {"models": {"bare": {}}}}))
-    names = ["deepseek/deepseek-flash", "local/a/b", "local//etc/passwd", "transformers/a/b", "chat/${SECRET}"]
+    names = ["deepseek/deepseek-flash", "local/a/b", "local//data/a.gguf", "transformers/a/b", "chat/${SECRET}"]
     for name in [*names, "gemini/../../files", "gemini/m?key=", "chat", "chat/", "", "http://127.0.0.1:1/m"]:
         assert gateway.ask(model=name).status_code == 404, name
     assert not upstream.seen
@@ -165,8 +165,8 @@ GUARDED = [
     ("chat", {"MODEL": "dear"}, "model"),
     ("chat", {"service_tier": "priority"}, "service_tier"),
     ("chat", {"api_base": "http://127.0.0.1:1"}, "api_base"),
-    ("chat", image("file:///etc/passwd"), "file:"),
-    ("chat", image("/etc/passwd"), "file:"),
+    ("chat", image("file:///data/a.png"), "file:"),
+    ("chat", image("/data/a.png"), "file:"),
     (
         "chat",
         {"messages": [{"role": "user", "content": [{"type": "video_url", "video_url": {"url": "FILE:/a"}}]}]},

@@ -15,6 +15,12 @@ PATHS = {"openai-chat": "chat/completions", "openai-responses": "responses", "an
 LISTED = ("openai", "anthropic", "gemini", "deepseek", "mistral", "groq", "xai", "openrouter", "cerebras")
 SPELLINGS = {"content": "text", "input": "text", "reasoningcontent": "reasoning", "maxcompletiontokens": "maxtokens"}
 SPELLINGS["any"] = "required"
+NOVEL = {
+    "openai-chat": ['"system_fingerprint"', '"url_citation"', '"search_results"', '"logprobs"'],
+    "openai-responses": ['"url_citation"', '"service_tier"'],
+    "anthropic-messages": ['"container"', '"web_search_requests"', '"context_management"'],
+    "gemini": ['"groundingMetadata"', '"avgLogprobs"', '"promptTokensDetails"'],
+}
 ALLOWED = (
     "model models provider route prompt service_tier speed inference_geo mcp_servers server_url connector_id".split()
 )
@@ -208,3 +214,18 @@ def test_the_fields_beside_a_turns_content_pass_or_are_reported(serve, upstream)
     assert changes(gateway.ask("messages", "claude/m", messages=turns)) == []
     assert upstream.seen[0].body["messages"][1]["clear_at"] == "next_user_message"
     assert "field: left out clear_at" in changes(gateway.ask("messages", messages=turns))
+
+
+@pytest.mark.parametrize("api", [*PATHS, "gemini"])
+def test_a_replys_unknown_fields_reach_a_caller_of_its_format(api, upstream, serve):
+    gateway = serve(upstream.config(providers={"p": {"api": api}}, retry={"attempts": 1}))
+    format, handed = dict(zip([*PATHS, "gemini"], FORMATS, strict=True))[api], set()
+    for record in recordings(api):
+        if "error" not in record["expect"]:
+            upstream.will(Response([record["body"].encode()], 200, record["headers"]))
+            response = gateway.ask(format, "p/m", record["stream"])
+            assert response.status_code == 200 and "gateway failed" not in response.text, record["id"]
+            handed |= {name for name in NOVEL[api] if name in response.text}
+            for name in () if record["stream"] else NOVEL[api]:
+                assert name in response.text or name not in record["body"], (record["id"], name)
+    assert handed == set(NOVEL[api])

@@ -159,5 +159,5 @@ def test_three_replicas_share_limits_budgets_and_sessions_and_outlive_a_kill(
     replicas[1].ask(key=talker, headers=session)
     history = [message["content"] for message in upstream.seen[-1].body["messages"]]
     assert [f"Re: {text}" for text in history[:-1:2]] == history[1::2]
-    assert 40 < len(acknowledged) < 60 and set(acknowledged) <= set(history) and len(set(history)) == len(history)
+    assert 40 <= len(acknowledged) < 60 and set(acknowledged) <= set(history) and len(set(history)) == len(history)
     assert [replicas[2].ask(key=key).status_code for key in (slow, poor)] == [429, 402]

@@ -8,7 +8,7 @@ from segue.gateway.stored import forget_old
 from tests.endpoints import MODELS, config, refusals
 from tests.gateway.conftest import FORMATS, HELLO
 from tests.gateway.test_sdks import FUNCTION, SCHEMA
-from tests.upstream import call, says
+from tests.upstream import call, says, whole
 
 
 def said(seen):
@@ -121,3 +121,11 @@ def test_a_count_includes_the_stored_conversation(gateway):
     following = body | {"previous_response_id": gateway.ask("responses", text=long).json()["id"]}
     for given in ({"json": following}, {"json": body, "headers": session}):
         assert gateway.post("/v1/responses/input_tokens", **given).json()["input_tokens"] > 900
+
+
+def test_a_session_hands_back_a_call_to_a_tool_that_only_the_provider_defines(gateway, upstream):
+    block = {"type": "tool_use", "id": "a", "name": "bash", "input": {"command": "ls"}}
+    upstream.will(whole({"content": [block], "stop_reason": "tool_use", "container": {"id": "c"}}))
+    tools = [{"type": "bash_20250124", "name": "bash"}]
+    answer = gateway.ask("messages", "claude/m", tools=tools, headers={"x-segue-session": "s"}).json()
+    assert (answer["content"], answer["container"], len(upstream.seen)) == ([block], {"id": "c"}, 1)

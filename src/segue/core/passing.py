@@ -43,5 +43,7 @@ class Passed(Struct, kw_only=True):
     """What the spellings say beyond the options."""
     needed: list[str] = []
     """Fields that stand for a part of the conversation, so that no other format can answer."""
+    closing: bytes = b""
+    """The other way: the body or the last event of a reply in the caller's format, once that has come."""
     lost: list[str] = []
     """What is left out for every model."""

@@ -13,7 +13,7 @@ from segue.core.inputs import Input, Known, to_messages
 from segue.core.json import Json
 from segue.core.messages import Message
 from segue.core.passing import Passed
-from segue.core.schemas import schema_of
+from segue.core.schemas import schema_of, usable
 from segue.core.tools import Tool, ToolLike, as_tool
 
 N = TypeVar("N", int, float)
@@ -170,5 +170,5 @@ def offered(given: object, options: Options) -> tuple[Tool, ...]:
 def build(messages: Input, options: Options, session: str | None = None, memo: Known | None = None) -> Request:
     """A request from what the caller passed. `options` have been `checked`."""
     output = options.get("output")
-    schema = output if output is None or isinstance(output, dict) else schema_of(output)
+    schema = None if output is None else usable(output) if isinstance(output, dict) else schema_of(output)
     return Request(to_messages(messages, memo), offered(options.get("tools") or (), options), options, schema, session)

@@ -50,6 +50,17 @@ def convert(value: Any, kind: Any) -> Any:
         raise ValueError(str(problem)) from None
 
 
+def usable(schema: Json) -> Json:
+    """A caller's JSON Schema. A wrong one would otherwise be blamed on the model, after it has been paid for."""
+    import jsonschema_rs
+
+    try:
+        jsonschema_rs.validator_for(schema, retriever=_no_retrieval)
+    except ValueError as problem:
+        raise InputError(f"`output` is not a usable JSON Schema: {str(problem).splitlines()[0]}.") from None
+    return schema
+
+
 def parse(text: str, kind: Any) -> Any:
     """An answer as `kind`. Models that are only asked for JSON often put a code fence or a sentence around it."""
     fenced = re.search(r"```(?:json)?\s*\n(.*)```", text, re.S)

@@ -156,6 +156,8 @@ class ChatJob:
         finally:
             if billed:
                 _book(attempt, view, draft, spent)
+        if (passed := view.options.get("passed")) and passed.api == model.api:
+            passed.closing = draft.closing
         if self.sink:
             await emit(draft.events, last=True)
         if self._continuation:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar
 
+import msgspec
 from msgspec import Struct
 
 from segue.core.errors import Error, ProviderError
@@ -117,6 +118,11 @@ class Answer:
         before, self._carried = self._carried, pack(self._origin, parts, self.api, self.shows)
         return BLANK if self._carried == before else self._carried
 
+    def theirs(self) -> Json:
+        """How a model of the client's format closed its reply. What Segue does not know of that is handed on."""
+        closing = self.accepted.passed.closing
+        return msgspec.json.decode(closing) if closing else {}
+
     def emit(self, data: Json, name: str = "") -> None:
         """Write one event, if this is a stream."""
         if self.stream:
@@ -156,6 +162,11 @@ class Answer:
     def error(failure: Failure) -> Json:
         """The body of an error."""
         raise NotImplementedError
+
+
+def others(wire: Json, *known: str) -> Json:
+    """The other fields."""
+    return {name: value for name, value in wire.items() if name not in known}
 
 
 def arguments_of(call: ToolCall) -> str:

@@ -59,6 +59,8 @@ class Draft:
         """The provider's own figure."""
         self.resume: Json | None = None
         """Fields with which the request must be sent again for the rest of the reply."""
+        self.closing = b""
+        """The body, or the event that ended the stream."""
         self.progress = 0
         """Counts output that makes no event, such as a server-side tool at work."""
         self.marks = False

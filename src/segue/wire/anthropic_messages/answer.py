@@ -3,7 +3,7 @@
 from segue.core.json import Json, dumps
 from segue.core.messages import Media, Opaque
 from segue.core.replies import Reply
-from segue.wire.answering import Answer, Failure, whole_calls
+from segue.wire.answering import Answer, Failure, others, whole_calls
 from segue.wire.anthropic_messages.encode import API
 from segue.wire.carrier import BLANK
 
@@ -80,17 +80,18 @@ class MessagesAnswer(Answer):
             self._block({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments} | native)
         raw = reply.raw_stop if self.own and reply.stop != "tool_calls" else None  # Emulated calls end in `end_turn`.
         reason = "max_tokens" if cut else raw or _STOPS.get(reply.stop, "max_tokens")
-        stops = self.accepted.options.get("stop") if reason == "stop_sequence" else None
-        ending = {"stop_reason": reason, "stop_sequence": stops[0] if stops and len(stops) == 1 else None}
+        theirs = self.theirs()
+        beside = others(theirs, "id", "type", "role", "model", "content", "usage", "delta")
+        ending: Json = {"stop_sequence": None} | theirs.get("delta", beside) | {"stop_reason": reason}
         used = reply.usage
-        usage = {
+        usage = (theirs.get("usage") or {}) | {
             "input_tokens": max(used.input - used.cache_read - used.cache_write, 0),
             "cache_read_input_tokens": used.cache_read,
             "cache_creation_input_tokens": used.cache_write,
             "output_tokens": used.output,
             "output_tokens_details": {"thinking_tokens": used.reasoning},
         }
-        self._event("message_delta", delta=ending, usage=usage)
+        self.emit(beside | {"type": "message_delta", "delta": ending, "usage": usage}, "message_delta")
         self._event("message_stop")
         return self._message(usage) | ending
 

@@ -92,8 +92,6 @@ def _settings(config: Json, accepted: Accepted) -> Json:
         output = {name: config.pop(name) for name in _OUTPUT if name in config}
         passed.output = {"generationConfig": output}
         passed.schema = dict(output.get("responseJsonSchema") or _json_schema(output.get("responseSchema", {})))
-    if config.get("responseLogprobs"):
-        passed.lost.append("the reply's logprobs")
     return config
 
 

@@ -63,7 +63,10 @@ class GeminiAnswer(Answer):
         response = self._response(
             self._held + parts, finishReason="MALFORMED_FUNCTION_CALL" if cut and reason == "STOP" else reason
         )
-        response["usageMetadata"] = {
+        if theirs := self.theirs():
+            response["candidates"][0] = theirs["candidates"][0] | response["candidates"][0]
+            response = theirs | response
+        response["usageMetadata"] = theirs.get("usageMetadata", {}) | {
             "promptTokenCount": used.input,
             "cachedContentTokenCount": used.cache_read,
             "candidatesTokenCount": used.output - used.reasoning,

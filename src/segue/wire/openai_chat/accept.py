@@ -63,8 +63,8 @@ def _settings(body: Json, accepted: Accepted) -> None:
     options["reasoning"] = _level(passed.reasoning)
     if format := body.pop("response_format", None):
         passed.output, passed.schema = {"response_format": format}, schema_in(format.get("json_schema") or format)
-    if body.get("logprobs"):
-        passed.lost.append("the reply's logprobs")
+    if body.get("logprobs") and accepted.stream:
+        passed.lost.append("the logprobs of a stream")
     passed.fields = body
 
 

@@ -3,11 +3,15 @@
 from segue.core.json import Json, dumps
 from segue.core.messages import Image, Media, Opaque
 from segue.core.replies import Reply
-from segue.wire.answering import Answer, Failure, arguments_of
+from segue.wire.answering import Answer, Failure, arguments_of, others
 from segue.wire.carrier import BLANK
 from segue.wire.encoding import data_url
 from segue.wire.openai_chat.encode import API
 
+_WRITTEN = (
+    "role content refusal reasoning reasoning_content reasoning_details tool_calls function_call images audio".split()
+)
+_WRITTEN += ["extra_content"]
 _TYPES = {401: "authentication_error", 402: "insufficient_quota", 403: "permission_error", 429: "rate_limit_error"}
 _CODES = {"context_length": "context_length_exceeded", "rate_limit": "rate_limit_exceeded", "key": "invalid_api_key"}
 _CODES |= {"budget": "insufficient_quota", "model": "model_not_found"}
@@ -31,9 +35,9 @@ class ChatAnswer(Answer):
     def _head(self, kind: str) -> Json:
         return {"id": f"chatcmpl-{self.id}", "object": kind, "created": self.created, "model": self.model}
 
-    def _chunk(self, delta: Json, finish: str | None = None) -> None:
+    def _chunk(self, delta: Json) -> None:
         if self.stream:
-            choice = {"index": 0, "delta": delta, "finish_reason": finish}
+            choice = {"index": 0, "delta": delta, "finish_reason": None}
             self.emit(self._head("chat.completion.chunk") | {"choices": [choice]})
 
     def start(self, input: int) -> None:
@@ -78,10 +82,15 @@ class ChatAnswer(Answer):
             "prompt_tokens_details": {"cached_tokens": used.cache_read, "cache_write_tokens": used.cache_write},
             "completion_tokens_details": {"reasoning_tokens": used.reasoning},
         }
+        theirs = self.theirs()
+        given = theirs["choices"][0] if theirs else {}
+        inner = others(given.get("delta" if self.stream else "message") or {}, *_WRITTEN)
+        choice = others(given, "message", "delta") | {"index": 0, "finish_reason": finish}
+        usage = (theirs.pop("usage", None) or {}) | usage
         if self.stream:
-            self._chunk({}, finish)
+            self.emit(theirs | self._head("chat.completion.chunk") | {"choices": [choice | {"delta": inner}]})
             if self.accepted.echo.get("include_usage"):
                 self.emit(self._head("chat.completion.chunk") | {"choices": [], "usage": usage})
             self.out.append(b"data: [DONE]\n\n")
-        choice = {"index": 0, "message": self._message, "finish_reason": finish, "native_finish_reason": reply.raw_stop}
-        return self._head("chat.completion") | {"choices": [choice], "usage": usage}
+        choice = {"native_finish_reason": reply.raw_stop} | choice | {"message": self._message | inner}
+        return theirs | self._head("chat.completion") | {"choices": [choice], "usage": usage}

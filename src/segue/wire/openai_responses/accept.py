@@ -88,8 +88,6 @@ def _settings(body: Json, accepted: Accepted) -> None:
     settings = dict(body.pop("text", {}))
     if format := settings.pop("format", None):
         passed.output, passed.schema = {"text": {"format": format}}, schema_in(format)
-    if "top_logprobs" in body:
-        passed.lost.append("the reply's logprobs")
     if (include := body.pop("include", [])) == ["reasoning.encrypted_content"]:
         passed.hints["include"], include = include, []
     given = {"text": settings, "include": include, "store": body.pop("store", False)}

@@ -4,7 +4,7 @@ from segue.core.json import Json, dumps
 from segue.core.messages import Media, Opaque, ToolCall
 from segue.core.replies import Reply
 from segue.wire.accepting import Accepted
-from segue.wire.answering import Answer, Failure, arguments_of
+from segue.wire.answering import Answer, Failure, arguments_of, others
 from segue.wire.carrier import BLANK
 from segue.wire.openai_chat.answer import openai_error
 from segue.wire.openai_responses.accept import MINTED
@@ -125,6 +125,11 @@ class ResponsesAnswer(Answer):
             reason = "content_filter" if reply.stop == "content_filter" else "max_output_tokens"
             reason = reply.raw_stop if self.own and reply.raw_stop not in (None, "completed") else reason
             response = self._response("incomplete", usage=usage, incomplete_details={"reason": reason})
+        theirs = (closing := self.theirs()).get("response", closing)
+        response = others(theirs, "output_text") | response
+        said = {(part := _part(item)).get("text"): part for item in theirs.get("output") or ()}
+        for part in map(_part, self._output):
+            part |= others(said.get(part.get("text"), {}), "type")  # Its annotations and logprobs.
         self._event(response["status"], response=response)
         return response
 
@@ -133,6 +138,11 @@ class ResponsesAnswer(Answer):
         if not self._number:
             self.start(0)
         self._event("failed", response=self._response("failed", error={k: error[k] for k in ("code", "message")}))
+
+
+def _part(item: Json) -> Json:
+    """The content of a message that has one part."""
+    return content[0] if item.get("type") == "message" and len(content := item.get("content") or []) == 1 else {}
 
 
 def _text(text: str) -> Json:
