@@ -24,6 +24,7 @@ class _Body(msgspec.Struct):
     choices: list[_Choice]
 
 
+bytes(2 << 20)  # As in Segue: it spares each read a mapping of fresh pages.
 _decode = msgspec.json.Decoder(_Body).decode
 
 

@@ -9,6 +9,8 @@ import msgspec
 
 from benchmarks.workload import KEY, MODEL
 
+bytes(2 << 20)  # As in Segue: it spares each large body a mapping of fresh pages.
+
 
 @functools.cache
 def _session() -> aiohttp.ClientSession:

@@ -23,6 +23,10 @@ BROKEN = (aiohttp.ClientError, OSError)
 _IN_ONE_WRITE = 1 << 20
 """A larger body goes in pieces. aiohttp would copy it twice, and warn."""
 
+# glibc maps fresh pages for each block larger than any that has been freed. asyncio reads into 256 KB and then shrinks
+# it, as msgspec does with a body, so every read would pay for that. Freeing one larger block ends it.
+bytes(2 << 20)
+
 parse_url = functools.lru_cache(maxsize=1024)(URL)
 
 
