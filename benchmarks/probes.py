@@ -11,11 +11,13 @@ def resident(pid: int | str = "self") -> float:
 
 
 def sockets() -> int:
-    """Open sockets."""
+    """Open network sockets. An event loop wakes itself through a pair of Unix sockets, which do not count."""
+    with open("/proc/self/net/unix") as file:
+        local = {f"socket:[{line.split()[6]}]" for line in file}
     count = 0
     for name in os.listdir("/proc/self/fd"):
         with contextlib.suppress(FileNotFoundError):  # The listing's own descriptor is closed by now.
-            count += os.readlink(f"/proc/self/fd/{name}").startswith("socket:")
+            count += (link := os.readlink(f"/proc/self/fd/{name}")).startswith("socket:") and link not in local
     return count
 
 

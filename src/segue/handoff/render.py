@@ -29,6 +29,10 @@ class Fitted(Struct):
     """Tokens of quoted passages."""
 
 
+def _opened_by(message: Message, text: str) -> Message:
+    return message.with_parts((Text(text), *message.parts))
+
+
 def render(
     history: Sequence[Message], layout: Layout, question: int, sizes: Sizes, index: Index, memories: Mapping[int, str]
 ) -> Fitted:
@@ -53,7 +57,7 @@ def render(
         for at, text in attached.items():
             if at in place or at >= cut:
                 n = place.get(at, at + shift)
-                messages[n] = messages[n].with_parts((Text(text), *messages[n].parts))
+                messages[n] = messages[n].derive(_opened_by, text)
     if layout.note:
         opening = next((n for n, message in enumerate(messages) if message.role != "system"), len(messages))
         messages.insert(opening, note := Message.of("user", layout.note))

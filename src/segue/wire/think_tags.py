@@ -8,7 +8,7 @@ _TAGS = tuple(f"<{slash}{name}>" for name in _NAMES for slash in ("", "/"))
 
 def held_back(text: str, tags: tuple[str, ...]) -> int:
     """Where a tail of `text` begins that may yet grow into one of `tags`; else the length of `text`."""
-    at = text.rfind("<", max(len(text) - max(map(len, tags)), 0))
+    at = text.rfind("<", -max(map(len, tags))) if "<" in text else -1
     return at if at >= 0 and any(tag.startswith(text[at:]) for tag in tags) else len(text)
 
 
