@@ -213,7 +213,7 @@ class Fit:
             return at < layout.clip_end and tokens.of_message(history[at]) > layout.clip
 
         self._index.cover(history, layout.reach)
-        shown = {at for passages in layout.recalled.values() for at in passages}
+        shown = set[int]().union(*layout.recalled.values())
         chosen, texts = [], set()
         room -= _QUOTING
         wanted = room // (12 if self._small else 24)  # A small view is little else than what is recalled.
