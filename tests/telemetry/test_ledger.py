@@ -283,3 +283,17 @@ def test_the_response_cache_serves_identical_requests_of_one_user_and_key(connec
     assert [total.attempts for total in client.usage(outcome="cached")] == [1]
     time.sleep(2)
     assert not client.chat("Hi", **asked).cached
+
+
+def test_a_closed_client_stops_retrying_its_store_and_keeps_the_records(upstream, connect, private_redis, monkeypatch):
+    monkeypatch.setattr("segue.telemetry.feeds._GATHER", 0.005)
+    client, before = connect(upstream.config(store=private_redis.url)), set(threading.enumerate())
+    private_redis.kill()
+    client.chat("Hi", model="chat/m")
+    writers = [thread for thread in set(threading.enumerate()) - before if thread.name == "segue-records"]
+    client.close()
+    for thread in writers:
+        thread.join(5)
+    assert [thread.is_alive() for thread in writers] == [False]
+    private_redis.start()
+    assert len(client.records()) == 1

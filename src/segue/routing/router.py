@@ -158,7 +158,7 @@ class Router:
         await self.checks.stop()
         await self.pools.close()
         await self.budgets.settle()
-        await self.accounts.flush()
+        await self.accounts.close()
         await self.backends.close()
 
 

@@ -43,6 +43,11 @@ class Accounts:
         """Wait until every reader has had the records so far."""
         await asyncio.gather(*(asyncio.to_thread(feed.flush) for feed in (*self._feeds, self._log) if feed.busy))
 
+    async def close(self) -> None:
+        """Flush, and stop retrying a store that is away."""
+        await self.flush()
+        self._feeds[0].closed = self._feeds[0].failing
+
     async def _query(self, by: tuple[str, ...], since: When, until: When, where: dict[str, str | None]) -> Query:
         given = {name: str(where[name]) for name in fields(where, LABELS) if where[name] is not None}
         query = Query(moment(since, 0), moment(until, math.inf), given, by)

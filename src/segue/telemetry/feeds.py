@@ -30,7 +30,9 @@ class Feed:
     def __init__(self, name: str, read: Callable[[list[Attempt]], object], keep: bool = False) -> None:
         self._name, self._read, self._keep = name, read, keep
         self.dropped = 0
-        self._failing = False
+        self.failing = False
+        self.closed = False
+        """Its client is closed. What the reader has failed on waits for the next record, or for the program's end."""
         self._reset()
         _feeds.add(self)
         at_exit(_flush_all)
@@ -47,6 +49,7 @@ class Feed:
             self.dropped += 1
             return
         self._queue.append(record)
+        self.closed = False
         if not self._running:
             with self._starting:
                 if not self._running:
@@ -56,13 +59,14 @@ class Feed:
     def _run(self) -> None:
         idle = 0
         while True:
-            time.sleep(_GATHER * (10 if self._failing and self._keep else 1))
+            time.sleep(_GATHER * (10 if self.failing and self._keep else 1))
             idle = 0 if self._queue else idle + 1
-            self._deliver()
-            if idle >= _IDLE_ROUNDS:  # A thread that lived on would keep its client from being freed.
+            if not self.closed:
+                self._deliver()
+            if idle >= _IDLE_ROUNDS or self.closed:  # A thread that lived on would keep its client from being freed.
                 with self._starting:
                     self._running = False
-                    if not self._queue:
+                    if self.closed or not self._queue:
                         return
                     self._running = True
 
@@ -72,11 +76,11 @@ class Feed:
                 return
             try:
                 self._read(batch)
-                self._failing = False
+                self.failing = False
             except Exception as problem:
-                if not self._failing:
+                if not self.failing:
                     log.warning("%s failed: %s: %s", self._name, type(problem).__name__, problem)
-                self._failing = True
+                self.failing = True
                 if self._keep:
                     self._queue.extendleft(reversed(batch))
 
