@@ -7,7 +7,7 @@ chat: .venv/installed-local
 	@$(BIN)/segue chat $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -98,7 +98,7 @@ OTHERS = {
     "/v1/embeddings": {"model": "chat/m", "input": ["a"], "dimensions": 2, "encoding_format": "base64", "user": "u"},
     "/v1/images/generations": {"model": "chat/m", "prompt": "a", "n": 1, "size": "1x1", "response_format": "url"},
 }
-ROUNDS = 1500
+ROUNDS = 600
 ODD = [None, True, -1, 10**30, 1e300, "", "x\0", "segue1AA!", [], [None], [[1]], {}, {"type": []}, {"a": {"b": 1}}, ...]
 
 

@@ -1,5 +1,6 @@
 """The official SDKs, each in a reasoning tool loop through the gateway, against the strict referee."""
 
+import functools
 import itertools
 import json
 
@@ -19,12 +20,21 @@ SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "require
 FUNCTION = {"name": "lookup", "description": "Look a city up."}
 
 
+@functools.lru_cache(maxsize=1)
+def sdks(url):
+    return (
+        openai.OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0),
+        anthropic.Anthropic(base_url=url, api_key="none", max_retries=0),
+        genai.Client(api_key="none", http_options={"base_url": url}),
+    )
+
+
 def results():
     return iter(["FACT-first [again]", "FACT-second"])
 
 
 def with_chat(url, models, stream):
-    sdk, answers = openai.OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0), results()
+    sdk, answers = sdks(url)[0], results()
     messages, tools = (
         [{"role": "user", "content": ASK}],
         [{"type": "function", "function": FUNCTION | {"parameters": SCHEMA}}],
@@ -46,7 +56,7 @@ def with_chat(url, models, stream):
 
 
 def with_responses(url, models, stream):
-    sdk, answers = openai.OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0), results()
+    sdk, answers = sdks(url)[0], results()
     items, tools = [{"role": "user", "content": ASK}], [FUNCTION | {"type": "function", "parameters": SCHEMA}]
     for model in models:
         asked = {"model": model, "input": items, "tools": tools, "reasoning": {"effort": "high"}, "store": False}
@@ -63,7 +73,7 @@ def with_responses(url, models, stream):
 
 
 def with_messages(url, models, stream):
-    sdk, answers = anthropic.Anthropic(base_url=url, api_key="none", max_retries=0), results()
+    sdk, answers = sdks(url)[1], results()
     messages, tools = [{"role": "user", "content": ASK}], [FUNCTION | {"input_schema": SCHEMA}]
     for model in models:
         asked = {
@@ -86,7 +96,7 @@ def with_messages(url, models, stream):
 
 
 def with_gemini(url, models, stream):
-    sdk, answers = genai.Client(api_key="none", http_options={"base_url": url}), results()
+    sdk, answers = sdks(url)[2], results()
     contents = [types.UserContent(ASK)]
     settings = {
         "tools": [{"function_declarations": [FUNCTION | {"parameters": SCHEMA}]}],

@@ -49,7 +49,7 @@ def test_a_conversation_moves_through_all_three(llama):
 
 
 def test_a_session_on_the_embedded_model_runs_to_five_times_its_window(connect):
-    client = connect(providers={"local": {"defaults": {"window": 512}}})
+    client = connect(providers={"local": {"defaults": {"window": 512}}}, sessions={"summary_deadline": 0.3})
     session = client.session(model=f"local/{FALLBACK}", max_tokens=12, temperature=0)
     session.send("The door code is 4711.")
     while session.tokens < 5 * 512:
