@@ -55,7 +55,7 @@ socket.getaddrinfo = _getaddrinfo
 sys.addaudithook(_guard)
 # A shell starts a background job with Ctrl-C ignored, and the processes under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-os.environ["OMP_WAIT_POLICY"] = "passive"  # llama.cpp's spinning threads crawl beside other tests.
+os.environ["OMP_THREAD_LIMIT"] = "1"  # Beside other tests, a tiny model runs fastest on one thread.
 
 
 @pytest.fixture(autouse=True)
