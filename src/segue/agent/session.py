@@ -266,7 +266,7 @@ class Session:
         loaded = await self._read()
         request = self._request(loaded.head, loaded.head.fields, loaded.messages, {})
         anchor = fitting_for(self._router, request, loaded.head.fields).state.anchor
-        return anchor.real(tokens.of_request(request) + sum(map(tokens.of_message, loaded.messages)))
+        return anchor.real(tokens.of_whole(request))
 
     @property
     def tokens(self) -> int:

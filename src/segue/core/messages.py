@@ -3,6 +3,7 @@
 `native` on a part holds wire fields that only the message's origin understands, such as a signature or an item id.
 """
 
+import itertools
 import mimetypes
 import os
 from pathlib import Path
@@ -182,6 +183,11 @@ def _part(item: object) -> Part:
         return item
     advice = "Give its `message`" if hasattr(item, "message") else "Give text, or a part such as segue.Image"
     raise InputError(f"A message cannot hold a {type(item).__name__}. {advice}.")
+
+
+def opening_system(messages: list[Message]) -> list[Message]:
+    """The system messages that a conversation opens with."""
+    return list(itertools.takewhile(lambda message: message.role == "system", messages))
 
 
 def media(data: bytes, media_type: str, name: str = "", url: str = "") -> Image | Audio | File:

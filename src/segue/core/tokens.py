@@ -55,3 +55,8 @@ def of_request(request: Request) -> int:
     """The tokens of a request beside its messages."""
     schema = len(dumps(request.schema)) // 4 if request.schema else 0
     return of_text(request.options.get("system") or "") + of_tools(request.tools) + schema
+
+
+def of_whole(request: Request) -> int:
+    """The tokens of a request with its messages."""
+    return sum(map(of_message, request.messages)) + of_request(request)

@@ -51,7 +51,7 @@ class Chat:
             request, messages=await stored.earlier(call, accepted) + await stored.resolved(call, accepted)
         )
         headers = reported(accepted.passed.model, 0, [Change("estimate", "counted by Segue's estimate")])
-        await call.exchange.json({"totalTokens" if model else "input_tokens": _size(request)}, headers)
+        await call.exchange.json({"totalTokens" if model else "input_tokens": tokens.of_whole(request)}, headers)
 
     async def answer(self, call: Call, model: str | None = None, stream: bool = False, listed: bool = False) -> None:
         """`listed` puts a whole reply in an array, which is Gemini's stream without `alt=sse`."""
@@ -68,7 +68,7 @@ class Chat:
 
 
 async def _stream(call: Call, answer: Answer, request: Request) -> None:
-    relay = Relay(call.exchange, answer, lambda: _size(request))
+    relay = Relay(call.exchange, answer, lambda: tokens.of_whole(request))
     call.fail = relay.fail
     heart = asyncio.create_task(relay.beat(call.client.config.gateway.heartbeat))
     try:
@@ -109,7 +109,3 @@ def _unwrapped(reply: Reply) -> Reply:
     others = [part for part in reply.message.parts if not isinstance(part, Text)]
     last = [part for part in reply.message.parts if isinstance(part, Text)][-1]
     return replace(reply, message=reply.message.with_parts([*others, Text(bare, last.native)]))
-
-
-def _size(request: Request) -> int:
-    return sum(map(tokens.of_message, request.messages)) + tokens.of_request(request)

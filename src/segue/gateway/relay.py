@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 
 from segue.core.errors import StreamError
 from segue.core.events import Event, Restart, ToolCallDelta, Wait
-from segue.core.messages import Origin, ToolCall, ToolResult
+from segue.core.messages import Origin, ToolCall
 from segue.core.replies import Attempt, Change, Reply
 from segue.gateway.calls import reported, reported_all
 from segue.gateway.http import Exchange, Headers
 from segue.wire import Draft
 from segue.wire.answering import Answer, Failure
 
-_UNSEEN = (ToolCallDelta, ToolCall, ToolResult, Wait, Restart)
+_UNSEEN = (ToolCallDelta, ToolCall, Wait, Restart)
 _UNBUFFERED = [(b"cache-control", b"no-cache, no-transform"), (b"x-accel-buffering", b"no")]
 _UNREAD = 300
 """Seconds for which a caller may leave its stream unread, and so hold a provider's connection."""

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from segue.agent.shelf import Loaded, Shelf
 from segue.core.errors import InputError
 from segue.core.events import Sink
-from segue.core.messages import Message, Opaque, Part, ToolCall, ToolResult
+from segue.core.messages import Message, Opaque, Part, ToolCall, ToolResult, opening_system
 from segue.core.replies import Reply
 from segue.core.requests import Options
 from segue.gateway.calls import Call
@@ -33,7 +33,7 @@ def _session(call: Call, accepted: Accepted) -> str:
 async def turn(call: Call, accepted: Accepted, options: Options, sink: Sink | None) -> Reply:
     """One turn of a named session. The system messages that a request opens with replace the session's."""
     messages = accepted.messages
-    count = next((n for n, message in enumerate(messages) if message.role != "system"), len(messages))
+    count = len(opening_system(messages))
     system = "\n\n".join(message.text for message in messages[:count]) or None
     session = call.client.session(_session(call, accepted), system=system, user=options.get("user"))
     # The session places the cache marks: the caller's would add up over the turns.

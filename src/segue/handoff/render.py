@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from segue.core import tokens
-from segue.core.messages import Message, Text
+from segue.core.messages import Message, Text, opening_system
 from segue.core.replies import Change
 from segue.handoff.layout import Layout
 from segue.handoff.recall import Index
@@ -59,8 +59,7 @@ def render(
                 n = place.get(at, at + shift)
                 messages[n] = messages[n].derive(_opened_by, text)
     if layout.note:
-        opening = next((n for n, message in enumerate(messages) if message.role != "system"), len(messages))
-        messages.insert(opening, note := Message.of("user", layout.note))
+        messages.insert(len(opening_system(messages)), note := Message.of("user", layout.note))
         total += tokens.of_message(note)
     left_out = cut - len(early)
     details = [

@@ -3,7 +3,7 @@
 import itertools
 
 from segue.catalog.facts import Facts, Model
-from segue.core.messages import Message, Opaque, Text
+from segue.core.messages import Message, Opaque, Text, opening_system
 from segue.handoff.stretch import Stretch
 from segue.wire.encoding import as_written
 
@@ -15,7 +15,7 @@ _RECEIVED = Message.of("assistant", "I have the results.")
 def add_instructions(stretch: Stretch, model: Model) -> None:
     """Add to the end of the system prompt."""
     if stretch.instructions:
-        at = next((n for n, message in enumerate(stretch.messages) if message.role != "system"), len(stretch.messages))
+        at = len(opening_system(stretch.messages))
         stretch.messages[at:at] = [Message.of("system", text) for text in stretch.instructions]
 
 

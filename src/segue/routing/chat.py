@@ -74,7 +74,7 @@ class ChatJob:
 
     def tokens(self, target: Target) -> tuple[int, int]:
         request = self.request
-        size = sum(map(tokens.of_message, request.messages)) + tokens.of_request(request)
+        size = tokens.of_whole(request)
         output = request.options.get("max_tokens") or self._plan.targets[target].get("max_tokens") or 0
         return min(size, self._fitting.limit(target.model)) if self._fitting else size, output
 
@@ -241,7 +241,7 @@ def _log_compaction(request: Request, fitted: Fitted, model: str) -> None:
     if log.isEnabledFor(logging.INFO):
         counts = {
             "messages_before": len(request.messages),
-            "tokens_before": sum(map(tokens.of_message, request.messages)) + tokens.of_request(request),
+            "tokens_before": tokens.of_whole(request),
             "messages_after": len(fitted.messages),
             "tokens_after": fitted.tokens,
         }

@@ -43,9 +43,7 @@ async def exchange(
     try:
         with watchdog:
             headers = await target.signed(url, body) if target.signs_in else target.headers
-            response = await pools.send(
-                link, target.url(url), attempt.headers | headers if attempt.headers else headers, body
-            )
+            response = await pools.send(link, target.url(url), attempt.headers | headers, body)
             try:
                 if response.status >= 300 and response.status != also:
                     raise classify(response.status, await whole(response), target.provider.errors, response.headers)
@@ -70,7 +68,7 @@ async def whole(response: Response, _: Watchdog | None = None) -> bytes:
     """All of a body."""
     pieces: list[bytes] = []
     size, total, content = response.content_length or 0, 0, response.content
-    while size <= MAX_EVENT >= total:
+    while max(size, total) <= MAX_EVENT:
         if content.at_eof():
             return b"".join(pieces)
         pieces.append(data := await content.readany())

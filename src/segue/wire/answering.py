@@ -126,7 +126,7 @@ class Answer:
     def emit(self, data: Json, name: str = "") -> None:
         """Write one event, if this is a stream."""
         if self.stream:
-            self.out.append(b"%sdata: %s\n\n" % ((name and b"event: %s\n" % name.encode()) or b"", dumps(data)))
+            self.out.append(b"%sdata: %s\n\n" % (b"event: %s\n" % name.encode() if name else b"", dumps(data)))
 
     def heartbeat(self) -> None:
         """Write a sign of life."""

@@ -1,6 +1,5 @@
 """What the encoders share."""
 
-import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -47,11 +46,6 @@ def data_url(media: Media) -> str | Raw:
 def renamed(options: Mapping[str, Any], names: Mapping[str, str]) -> Json:
     """The options that are set, under a format's own names."""
     return {wire: options[name] for name, wire in names.items() if name in options}
-
-
-def opening_system(view: View) -> list[Message]:
-    """The system messages that a view opens with."""
-    return list(itertools.takewhile(lambda message: message.role == "system", view.messages))
 
 
 def result_of(message: Message) -> ToolResult:

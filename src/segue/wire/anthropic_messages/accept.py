@@ -23,6 +23,7 @@ from segue.wire.accepting import (
     text,
     tool_from,
 )
+from segue.wire.anthropic_messages.decode import native_of_call
 from segue.wire.anthropic_messages.encode import API
 from segue.wire.carrier import BLANK, is_carrier
 
@@ -125,8 +126,7 @@ def _part(block: Json, unknown: list[str]) -> Part:
         return Reasoning("", {"data": block["data"]})
     if kind == "tool_use":
         unknown += rest(block, "type", "id", "name", "input", "caller", "toolset_name")
-        native = {k: block[k] for k in ("caller", "toolset_name") if block.get(k) not in (None, {"type": "direct"})}
-        return ToolCall(text(block["id"]), text(block["name"]), dict(block["input"]), None, native or None)
+        return ToolCall(text(block["id"]), text(block["name"]), dict(block["input"]), None, native_of_call(block))
     if kind in ("image", "document") and source and source["type"] in ("url", "base64", "text"):
         unknown += rest(block, "type", "source")
         if source["type"] == "url":

@@ -101,8 +101,7 @@ class MessagesDecoder:
         elif wire["type"] == "thinking":
             draft.reasoning(wire.get("thinking") or "")
         elif wire["type"] == "tool_use":
-            native = {k: wire[k] for k in ("caller", "toolset_name") if wire.get(k) not in (None, {"type": "direct"})}
-            block.call = draft.call(wire.get("id"), wire["name"], native or None)
+            block.call = draft.call(wire.get("id"), wire["name"], native_of_call(wire))
         return block
 
     def _delta(self, index: int, delta: Json) -> None:
@@ -156,6 +155,11 @@ class MessagesDecoder:
             self._draft.hour_writes = (self._counts.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
             apart = [_usage(step) for step in self._counts.get("iterations") or () if step.get("type") != "message"]
             self._draft.uncounted = sum(apart, Usage()) if apart else None
+
+
+def native_of_call(block: Json) -> Json | None:
+    """The fields of a `tool_use` block that must go back with it."""
+    return {k: block[k] for k in ("caller", "toolset_name") if block.get(k) not in (None, {"type": "direct"})} or None
 
 
 def _usage(counts: Json) -> Usage:

@@ -4,10 +4,21 @@ from msgspec import Raw
 
 from segue.catalog.facts import Model
 from segue.core.json import Json, dumps
-from segue.core.messages import Image, Media, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
+from segue.core.messages import (
+    Image,
+    Media,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    opening_system,
+)
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import as_written, listed, opening_system, renamed, result_of, wants_marks
+from segue.wire.encoding import as_written, listed, renamed, result_of, wants_marks
 
 API = "anthropic-messages"
 _MARK = {"cache_control": {"type": "ephemeral"}}
@@ -16,7 +27,7 @@ _ROLES = {"user": "user", "tool": "user", "assistant": "assistant", "system": "s
 
 
 def encode(view: View, model: Model, stream: bool) -> Json:
-    options, system = view.options, opening_system(view)
+    options, system = view.options, opening_system(view.messages)
     turns = listed(view, len(system), _turns)
     body: Json = {"model": model.id, "messages": turns}
     body |= renamed(options, {"max_tokens": "max_tokens", "temperature": "temperature", "top_p": "top_p"})

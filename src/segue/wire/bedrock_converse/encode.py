@@ -5,10 +5,21 @@ from collections.abc import Iterator
 
 from segue.catalog.facts import Facts, Model
 from segue.core.json import Json, dumps, merge
-from segue.core.messages import File, Image, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
+from segue.core.messages import (
+    File,
+    Image,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    opening_system,
+)
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import flagged, opening_system, renamed, result_of
+from segue.wire.encoding import flagged, renamed, result_of
 
 _MARK = {"cachePoint": {"type": "default"}}
 _NAMES = {"temperature": "temperature", "top_p": "topP", "max_tokens": "maxTokens", "stop": "stopSequences"}
@@ -18,7 +29,7 @@ promptVariables additionalModelResponseFieldPaths requestMetadata performanceCon
 
 
 def encode(view: View, model: Model, stream: bool) -> Json:
-    system = opening_system(view)
+    system = opening_system(view.messages)
     messages = view.messages[len(system) :]
     choice = str(view.options.get("tool_choice", "auto"))
     tools = () if choice == "none" else view.tools
