@@ -1,5 +1,6 @@
 """Long-term memory, with the real embedder."""
 
+import asyncio
 import subprocess
 import sys
 
@@ -7,12 +8,30 @@ import pytest
 
 import segue
 from benchmarks import conversations
+from segue.stores.urls import open_database
 from segue.testing import Fault, Say, ScriptedModel
 from tests.endpoints import config, refusals
+from tests.servers import unavailable
 from tests.upstream import says, whole
 
 EMBED = {"embed": "local/Xenova/all-MiniLM-L6-v2"}
 OTHERS = ["Ada drives a blue van.", "Ada's sister lives in Lyon.", "Ada's locker code is ZX-4417."]
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    """An empty database that can hold vectors. A system's own PostgreSQL may lack pgvector."""
+    url = request.getfixturevalue(f"{request.param}_url")
+
+    async def has_pgvector():
+        database = open_database(url)
+        found = await database.fetch("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'")
+        await database.close()
+        return found
+
+    if request.param == "postgres" and not asyncio.run(has_pgvector()):
+        unavailable("PostgreSQL lacks pgvector. Run scripts/install_services.sh.")
+    return url
 
 
 def facts(*texts, replaces=()):
