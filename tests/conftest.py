@@ -11,11 +11,12 @@ from pathlib import Path
 import pytest
 
 import segue
+from tests.referee import serve as serve_referee
 from tests.upstream import Upstream
 
 pytest_plugins = ["tests.servers"]
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+RECORDINGS = Path(__file__).resolve().parents[2] / "shared" / "recordings"
 HUB = ("huggingface.co", ".huggingface.co", ".hf.co")
 _hub_addresses = set()
 strays = []
@@ -106,12 +107,7 @@ def client(upstream, connect):
 
 @pytest.fixture(scope="session")
 def referee_server():
-    if not (SHARED / "referee").is_dir():
-        pytest.skip("../shared/referee is absent")
-    sys.path.insert(0, str(SHARED))
-    import referee
-
-    with referee.serve() as server:
+    with serve_referee() as server:
         yield server
 
 
@@ -125,7 +121,7 @@ def referee(referee_server):
 
 def recordings(name):
     """The recorded exchanges of one file; the test is skipped where they are absent."""
-    path = SHARED / "recordings" / f"{name}.jsonl"
+    path = RECORDINGS / f"{name}.jsonl"
     if not path.exists():
-        pytest.skip("../shared/recordings is absent")
+        pytest.skip("It replays recorded provider traffic, which is not part of the project: ../shared/recordings")
     return [json.loads(line) for line in path.read_text("utf-8").split("\n") if line]
