@@ -125,9 +125,9 @@ def test_old_results_are_masked_before_any_turn_is_cut_and_can_be_recalled(small
     assert "file3 is 3333" in sent(upstream)[0]
 
 
-@pytest.mark.fault(29)
 @pytest.mark.parametrize("model", MODELS)
 def test_one_long_tool_loop_is_cut_between_steps(referee, connect, model):
+    """A history with a single user turn still has places to cut, and the user's request is kept."""
     steps = itertools.count(79, -1)
 
     def read(query: str) -> str:
@@ -139,7 +139,6 @@ def test_one_long_tool_loop_is_cut_between_steps(referee, connect, model):
     assert (len(session.messages), refusals(referee)) == (162, [])
 
 
-@pytest.mark.fault(30)
 def test_an_oversized_result_is_clipped_and_an_oversized_request_is_named(small, upstream):
     client = small()
     reply = client.chat(
@@ -153,7 +152,6 @@ def test_an_oversized_result_is_clipped_and_an_oversized_request_is_named(small,
     assert (session.messages, len(upstream.seen), session.send("word " * 1400).text) == ([], 1, "ok")
 
 
-@pytest.mark.fault(30)
 def test_a_provider_that_always_overflows_gets_ever_smaller_views_and_then_an_error(small, upstream):
     upstream.will(fail(400, "prompt is too long"))
     with pytest.raises(segue.ContextOverflowError):
@@ -162,13 +160,11 @@ def test_a_provider_that_always_overflows_gets_ever_smaller_views_and_then_an_er
     assert (sizes, 3 < len(sizes) <= 11) == (sorted(set(sizes), reverse=True), True)
 
 
-@pytest.mark.fault(30)
 def test_what_cannot_fit_goes_to_a_larger_fallback(small):
     client = small(routes={"r": {"model": "p/small", "fallbacks": ["p/large"]}})
     assert client.session(model="r").send("word " * 4000).model == "p/large"
 
 
-@pytest.mark.fault(27, 28)
 @pytest.mark.parametrize(("factor", "fitted"), [(4, True), (1, False), (0.1, False)])
 def test_trigger_and_cut_go_by_the_reported_count_unless_it_is_absurdly_low(small, upstream, factor, fitted):
     upstream.will(lambda seen: says(usage=(int(size(FILLER) * factor), 1)))
@@ -214,8 +210,8 @@ def test_a_real_tokenizer_counts():
             load_counter(wrong)
 
 
-@pytest.mark.fault(31)
 def test_a_summary_is_made_in_pieces_and_then_only_extended(small, upstream):
+    """The summariser never gets more history at once than its own window holds."""
     session = small(window=6000, notes=3000).session(model="p/small")
     session.add(FILLER)
     session.send("One")
@@ -229,7 +225,6 @@ def test_a_summary_is_made_in_pieces_and_then_only_extended(small, upstream):
     assert 0 < len(sent(upstream, "notes")) - len(pieces) < len(pieces)
 
 
-@pytest.mark.fault(31)
 @pytest.mark.parametrize("summariser", [says(" "), fail(500), fail(429, retry_after=300), Response([], delay=HANG)])
 @on_injected_time
 async def test_a_summariser_that_fails_leaves_the_digest_and_does_not_hold_up_the_turn(summariser):
@@ -243,7 +238,6 @@ async def test_a_summariser_that_fails_leaves_the_digest_and_does_not_hold_up_th
     assert b"Paths: src/a.py" in up.seen[-1].raw
 
 
-@pytest.mark.fault(32)
 def test_summaries_stay_bounded_and_exact_details_survive_five_compactions(small, upstream):
     upstream.will(lambda seen: says("vague words " * 5000 if seen.body["model"] == "notes" else "ok", usage=None))
     session = small(window=30_000).session(model="p/small")
@@ -268,7 +262,6 @@ def test_recalled_text_cannot_close_its_quotation(small, upstream):
     assert sent(upstream)[0].count("</recalled>") == 1
 
 
-@pytest.mark.fault(58)
 def test_the_prefix_stays_the_same_between_compactions_and_claude_accepts_every_request(referee, connect, sqlite_url):
     settings = config(referee, store=sqlite_url)
     settings["providers"]["anthropic"]["models"] = {"claude-sonnet-5-6": {"window": 128_000}}
@@ -338,7 +331,6 @@ def test_what_a_failed_turn_held_is_never_recalled(connect, upstream):
     assert (b"2222" in upstream.seen[-1].raw, b"1111" in upstream.seen[-1].raw) == (True, False)
 
 
-@pytest.mark.fault(30)
 def test_what_cannot_fit_a_window_that_was_just_learnt_goes_to_a_larger_fallback(small, upstream):
     upstream.will(fail(400, "This model's maximum context length is 1000 tokens"), says())
     client = small(window=100_000, routes={"r": {"model": "p/small", "fallbacks": ["p/large"]}})

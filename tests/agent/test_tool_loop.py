@@ -59,8 +59,9 @@ def test_tools_run_together_and_sequential_ones_alone(client, upstream):
     assert log == ["met"] * 3 + ["start 1", "end 1", "start 2", "end 2"]
 
 
-@pytest.mark.fault(11)
 def test_errors_go_back_to_the_model(client, upstream):
+    """A call with cut, mistyped or out-of-range arguments is not run, and the model is told why each call failed."""
+
     def broken() -> None:
         raise StopIteration("no more")
 

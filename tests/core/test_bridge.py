@@ -32,8 +32,8 @@ def test_the_sync_form_works_inside_a_running_loop_as_in_a_notebook(client):
     assert asyncio.run(cell()) == "ok"
 
 
-@pytest.mark.fault(53)
 def test_a_client_outlives_loops_and_forks_and_needs_no_closing(upstream):
+    """A connection pool is never used from an event loop or a process that does not own it."""
     body = """
         for _ in range(2):
             print(asyncio.run(client.achat("Hi", model="chat/m")), flush=True)
@@ -63,7 +63,6 @@ def test_importing_segue_loads_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 
-@pytest.mark.fault(52)
 @pytest.mark.parametrize("managed", [True, False])
 def test_leaving_a_stream_closes_its_socket(client, upstream, managed):
     upstream.will(sse(delta("a"), HANG))
@@ -85,7 +84,6 @@ def test_a_stream_can_be_read_in_several_goes(client, upstream):
     assert stream.reply.text == "abc"
 
 
-@pytest.mark.fault(51, 52)
 @pytest.mark.parametrize("when", ["whole", "before output", "in the middle", "break"])
 def test_cancelling_closes_the_socket_and_leaves_no_task(client, upstream, when):
     upstream.will(SILENT if when in ("whole", "before output") else sse(delta("a"), HANG))
@@ -116,7 +114,6 @@ def test_cancelling_closes_the_socket_and_leaves_no_task(client, upstream, when)
     assert client.health()[0].in_flight == 0
 
 
-@pytest.mark.fault(52)
 @pytest.mark.parametrize("call", ["client.chat('Hi', model='chat/m')", "list(client.stream('Hi', model='chat/m'))"])
 def test_ctrl_c_closes_the_socket_and_the_client_goes_on(upstream, call):
     body = f"""

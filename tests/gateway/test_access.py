@@ -26,7 +26,6 @@ def bearer(key):
     return {"authorization": f"Bearer {key}"}
 
 
-@pytest.mark.fault(74)
 def test_without_keys_no_web_page_can_spend(gateway, upstream):
     foreign = [{"origin": "https://site.example"}, {"origin": "null"}, {"origin": "http://127.0.0.1:1"}]
     for headers in [*foreign, {"host": "site.example"}, {"host": "localhost.site.example"}, {"host": "[x"}]:
@@ -38,7 +37,6 @@ def test_without_keys_no_web_page_can_spend(gateway, upstream):
     assert (upstream.seen[0].key, "cookie" in upstream.seen[0].headers) == (KEY, False)
 
 
-@pytest.mark.fault(74)
 def test_without_keys_another_machine_is_refused_wherever_the_app_runs(client):
     async def status(peer):
         transport = httpx.ASGITransport(Gateway(client), client=(peer, 1))
@@ -48,7 +46,6 @@ def test_without_keys_another_machine_is_refused_wherever_the_app_runs(client):
     assert [asyncio.run(status(peer)) for peer in ("127.0.0.1", "192.0.2.1")] == [200, 403]
 
 
-@pytest.mark.fault(71, 73)
 def test_once_a_key_exists_all_but_health_needs_one(serve, upstream, shared_store_url):
     gateway = serve(upstream.config(store=shared_store_url))
     assert gateway.ask().status_code == 200
@@ -73,7 +70,6 @@ def test_once_a_key_exists_all_but_health_needs_one(serve, upstream, shared_stor
     assert gateway.ask().status_code == 401
 
 
-@pytest.mark.fault(72)
 def test_only_a_digest_is_stored_and_a_name_is_never_reused(gateway, sqlite_url):
     key = gateway.new_key("ada")
     stored = "\n".join(sqlite3.connect(sqlite_url.removeprefix("sqlite:///")).iterdump())
@@ -144,8 +140,8 @@ def test_several_workers_do_not_multiply_a_keys_limit(serve, upstream, sqlite_ur
     assert (response.status_code, "`redis`" in response.text) == (503, True)
 
 
-@pytest.mark.fault(70)
 def test_only_what_is_configured_is_served(serve, upstream, monkeypatch):
+    """A caller cannot use the model's name to reach an address, a file or a key that the config does not name."""
     monkeypatch.setenv("DEEPSEEK_API_KEY", "sk-dummy")
     monkeypatch.setenv("SECRET", "hush")
     gateway = serve(upstream.config(providers={"local": {}, "transformers": {}, "chat": {"models": {"bare": {}}}}))
@@ -180,15 +176,14 @@ GUARDED = [
 ]
 
 
-@pytest.mark.fault(70)
 @pytest.mark.parametrize(("format", "fields", "name"), GUARDED)
 def test_what_only_the_operator_may_choose_needs_leave(format, fields, name, serve, upstream):
+    """A field that could redirect a call, raise its price or read a file is refused unless `gateway.allow` lists it."""
     refusal = serve(upstream.config()).ask(format, **fields)
     assert (refusal.status_code, "gateway.allow" in refusal.text, upstream.seen) == (403, True, [])
     assert serve(upstream.config(gateway={"allow": [name]})).ask(format, **fields).status_code == 200
 
 
-@pytest.mark.fault(70)
 def test_a_url_is_passed_on_and_never_fetched_and_no_field_is_a_setting(gateway, upstream):
     assert gateway.ask(**image(f"{upstream.url}/cat.png"), key=None, purpose="x", extra={"chat": {}}).status_code == 200
     assert [(seen.method, seen.path) for seen in upstream.seen] == [("POST", "/chat/completions")]

@@ -171,7 +171,6 @@ def test_what_cannot_be_honoured_is_refused(gateway, upstream):
     assert not upstream.seen
 
 
-@pytest.mark.fault(74)
 def test_bodies_and_queues_are_capped(serve, upstream):
     gateway = serve(upstream.config(gateway={"max_body": 1, "max_requests": 1}))
     assert gateway.ask(text="x" * 2**20).status_code == 413

@@ -21,15 +21,14 @@ TOOLS = [
 ]
 
 
-@pytest.mark.fault(64)
 def test_tokens_are_counted_for_any_backend(gateway, upstream):
     body = {"model": "gemini/m", "messages": [{"role": "user", "content": "word " * 400}]}
     assert 400 < gateway.post("/v1/messages/count_tokens?beta=true", json=body).json()["input_tokens"] < 600
     assert not upstream.seen
 
 
-@pytest.mark.fault(58, 65)
 def test_claude_codes_system_messages_flags_and_billing_block(serve, upstream):
+    """System turns keep their place; a beta flag or cache-breaking billing block does not reach another provider."""
     gateway = serve(upstream.config(providers={"anthropic": {}}))
     messages = [*HELLO, {"role": "system", "content": "Mind the gap."}, {"role": "user", "content": "Go"}]
     for n in range(2):
@@ -71,15 +70,14 @@ def test_cache_marks_move_with_the_caller_and_are_placed_for_one_that_cannot(gat
     assert upstream.seen[-1].raw.count(b"cache_control") == 1
 
 
-@pytest.mark.fault(66)
 def test_a_stream_opens_with_an_estimate_of_its_input_and_ends_with_the_count(gateway, upstream):
+    """Claude Code reads the input tokens from the first event, so a zero there would be recorded as the usage."""
     upstream.will(sse(delta("ok"), 0.05, STOP | {"usage": {"prompt_tokens": 777, "completion_tokens": 5}}))
     first, *_, last, _ = events(gateway.ask("messages", stream=True, text="word " * 400))
     assert 400 < first["message"]["usage"]["input_tokens"] < 600
     assert (last["usage"]["input_tokens"], last["usage"]["output_tokens"]) == (777, 5)
 
 
-@pytest.mark.fault(67)
 @pytest.mark.parametrize("ending", [[delta(tool_calls=[call("read", {})]), STOP], [delta(finish="length")], []])
 def test_every_item_is_announced_and_there_is_one_terminal_event(ending, gateway, upstream):
     upstream.will(sse(delta(reasoning="hm"), delta("a"), delta(reasoning="more"), delta("b"), *ending))
@@ -96,8 +94,8 @@ def test_every_item_is_announced_and_there_is_one_terminal_event(ending, gateway
     assert ending or stream[-1]["response"]["error"]["code"] == "server_error"
 
 
-@pytest.mark.fault(67)
 def test_codex_learns_of_overflow_as_it_expects(gateway, upstream):
+    """Codex sees an overflow only as the code `context_length_exceeded` in a stream's last event."""
     upstream.will(fail(400, "prompt is too long"))
     assert gateway.ask("responses").json()["error"]["code"] == "context_length_exceeded"
     # It reads the code only from the stream.
@@ -105,7 +103,6 @@ def test_codex_learns_of_overflow_as_it_expects(gateway, upstream):
     assert events(response)[-1]["response"]["error"]["code"] == "context_length_exceeded"
 
 
-@pytest.mark.fault(68)
 def test_custom_and_namespace_tools_work_on_a_chat_backend(gateway, upstream):
     def calls(seen):
         patch, read = (tool["function"]["name"] for tool in seen.body["tools"])
@@ -126,8 +123,8 @@ def test_custom_and_namespace_tools_work_on_a_chat_backend(gateway, upstream):
     assert "Two tools are named n__read" in gateway.ask("responses", tools=clash).text
 
 
-@pytest.mark.fault(68)
 def test_they_stay_as_they_are_on_a_responses_backend_also_in_a_stored_turn(gateway, upstream):
+    """Custom and namespace tools are neither dropped nor rewritten for a backend that has them."""
     output = [
         {"type": "custom_tool_call", "id": "ctc_1", "call_id": "a", "name": "apply_patch", "input": "*** Patch"},
         {

@@ -143,7 +143,6 @@ def test_an_image_reaches_a_model_of_another_format(format, gateway, upstream):
     assert upstream.seen[0].body["messages"][0]["content"] == [{"type": "image", "source": source}]
 
 
-@pytest.mark.fault(11)
 @pytest.mark.parametrize(("format", "told"), [("messages", "max_tokens"), ("gemini", "MAX_TOKENS")])
 def test_a_cut_call_is_never_handed_over_as_whole(format, told, gateway, upstream):
     upstream.will(says("", call("write", '{"path": "a'), finish="length"))

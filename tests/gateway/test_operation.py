@@ -9,7 +9,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
-import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -75,7 +74,6 @@ def test_a_shutdown_drains_and_writes_the_ledger(launched, upstream, sqlite_url,
     assert "Traceback" not in gateway.log.read_text()
 
 
-@pytest.mark.fault(74)
 def test_what_outlasts_the_drain_is_told_so(launched, upstream, sqlite_url, connect):
     gateway = launched(config := upstream.config(store=sqlite_url, gateway={"drain": 1}))
     upstream.will(lambda seen: sse(delta("first"), HANG) if seen.streamed else Response([], delay=HANG))

@@ -115,10 +115,10 @@ def with_gemini(url, models, stream):
 SDKS = [with_chat, with_responses, with_messages, with_gemini]
 
 
-@pytest.mark.fault(69)
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("sdk", SDKS)
 def test_each_sdk_completes_a_reasoning_tool_loop_on_each_endpoint(sdk, stream, referee, serve):
+    """Translation between formats does not lose the signed reasoning that the next step needs."""
     gateway = serve(config(referee))
     for model in MODELS:
         referee.log.clear()

@@ -25,9 +25,9 @@ def opened(gateway, path, body):
     return connection
 
 
-@pytest.mark.fault(50)
 @pytest.mark.parametrize("format", FORMATS)
 def test_the_status_waits_for_real_output_on_every_attempt(format, serve, upstream):
+    """The gateway does not commit to a 200 while an attempt can still fail before its first output."""
     gateway = serve(
         upstream.config(routes={"r": {"model": "chat/a", "fallbacks": ["claude/b"]}}, retry={"attempts": 2})
     )
@@ -40,7 +40,6 @@ def test_the_status_waits_for_real_output_on_every_attempt(format, serve, upstre
     assert "Down" in response.json()["error"]["message"]
 
 
-@pytest.mark.fault(46, 49)
 @pytest.mark.parametrize("said", [{"content": "The total is"}, {"reasoning": "The total is"}])
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_cut_stream_ends_in_the_formats_error_and_is_not_spliced(format, said, serve, upstream):
@@ -60,7 +59,6 @@ def test_a_route_may_have_a_broken_stream_continued(serve, upstream):
     )
 
 
-@pytest.mark.fault(51)
 @pytest.mark.parametrize("moment", ["before the first byte", "in the stream", "whole"])
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_caller_that_leaves_cancels_its_call(format, moment, serve, upstream):
@@ -77,18 +75,18 @@ def test_a_caller_that_leaves_cancels_its_call(format, moment, serve, upstream):
     assert (first.outcome, first.cost > 0) == ("cancelled", True)
 
 
-@pytest.mark.fault(51)
 @pytest.mark.parametrize(("path", "field"), [("/v1/embeddings", "input"), ("/v1/images/generations", "prompt")])
 def test_so_does_a_caller_of_embeddings_or_pictures(path, field, gateway, upstream):
+    """When the caller disconnects, the gateway closes the upstream request on these routes too."""
     upstream.will(Response([], delay=HANG))
     with opened(gateway, path, {"model": "chat/m", field: "A cat"}):
         until(lambda: upstream.seen)
     assert upstream.left.wait(5)
 
 
-@pytest.mark.fault(2, 63)
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_quiet_stream_gets_heartbeats_and_each_event_at_once(format, serve, upstream):
+    """A proxy gets no reason to cut or buffer the stream, and the provider's comments are not relayed as data."""
     gateway = serve(upstream.config(gateway={"heartbeat": 0.02}))
     upstream.will(sse(0.2, b": working\n\n", delta("first"), HANG))
     path, body = asking(format, "chat/m", True)
@@ -101,7 +99,6 @@ def test_a_quiet_stream_gets_heartbeats_and_each_event_at_once(format, serve, up
         assert next(pieces) and next(pieces)
 
 
-@pytest.mark.fault(6)
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_huge_delta_is_sent_in_pieces(format, gateway, upstream):
     upstream.will(sse(delta("海" * 300_000), HANG))

@@ -129,16 +129,15 @@ def images(t, a, b):
     t.ask(a)
 
 
-@pytest.mark.fault(13, 15, 16, 18, 19, 20, 21, 23)
 @pytest.mark.parametrize(
     "story", [plain_turns, reasoning, parallel_calls, middle_of_a_tool_loop, abandoned_call, images]
 )
 def test_every_pair_accepts_the_next_request_and_sees_every_fact(talk, story):
+    """No move is refused over reasoning, signatures, call ids, unanswered calls or images, and none loses content."""
     for a, b in PAIRS:
         story(talk(), a, b)
 
 
-@pytest.mark.fault(24)
 @pytest.mark.parametrize("first", ["", "[call]"])
 def test_going_back_returns_a_model_its_own_reasoning_and_nobody_else_sees_it(talk, referee, first):
     # Chat Completions at OpenAI has no reasoning to return.
@@ -205,9 +204,9 @@ def disorder(t, rng):
     )
 
 
-@pytest.mark.fault(8, 22, 25)
 @pytest.mark.parametrize("seed", range(4))
 def test_random_histories_are_accepted_whole(talk, seed):
+    """Empty turns, unusual roles and parameters that a model refuses never reach it, and no content is lost."""
     rng = random.Random(seed)
     for _ in range(15):
         t, models = talk(), rng.sample(MODELS + OLDER, 3)

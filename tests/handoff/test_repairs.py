@@ -23,7 +23,6 @@ def sent(referee, connect):
     return ask
 
 
-@pytest.mark.fault(8)
 def test_no_sampling_default_is_sent_and_each_dropped_parameter_is_reported(sent):
     assert sent("Hi", "moonshot/kimi-k2.6") == (
         {"model": "kimi-k2.6", "messages": [{"role": "user", "content": "Hi"}]},
@@ -47,8 +46,8 @@ def test_extra_fields_go_only_to_their_provider_and_its_tools_join_ours(sent):
     assert sent("Hi", "deepseek/deepseek-flash", extra=extra)[0].keys() == {"model", "messages"}
 
 
-@pytest.mark.fault(12)
 def test_gemini_gets_real_json_schema_and_results_as_strings(sent):
+    """Gemini refuses JSON Schema keywords in its `parameters` field, and a `$ref` key in a tool's result."""
     schema = {"type": "object", "properties": {"a": {"const": 1}}, "additionalProperties": False}
     history = ["Hi", Message.of("assistant", ToolCall("a", "f", {})), ToolResult("a", {"$ref": "#/$defs/T"})]
     body = sent(history, "gemini/gemini-3.8-flash", tools=[segue.Tool("f", "", schema)])[0]
@@ -56,7 +55,6 @@ def test_gemini_gets_real_json_schema_and_results_as_strings(sent):
     assert body["contents"][2]["parts"][0]["functionResponse"]["response"] == {"output": '{"$ref":"#/$defs/T"}'}
 
 
-@pytest.mark.fault(12)
 def test_schemas_are_lowered_where_the_model_needs_it(sent):
     node = {"type": "object", "properties": {"next": {"$ref": "#/$defs/Node"}}}
     schemas = [
@@ -74,17 +72,16 @@ def test_schemas_are_lowered_where_the_model_needs_it(sent):
     ]
 
 
-@pytest.mark.fault(14)
 @pytest.mark.parametrize(
     ("provider", "field"), [("cerebras", "reasoning"), ("groq", "reasoning"), ("deepseek", "reasoning_content")]
 )
 def test_the_replay_field_belongs_to_the_endpoint(connect, upstream, provider, field):
+    """An endpoint never gets earlier reasoning under another endpoint's field name, which it would refuse."""
     client = connect(providers={provider: {"base_url": upstream.url, "api_key": "k"}})
     client.chat(["a", {"role": "assistant", "content": "x", "reasoning_content": "y"}, "b"], model=provider)
     assert upstream.seen[0].body["messages"][1].keys() - {"role", "content"} <= {field}
 
 
-@pytest.mark.fault(16)
 def test_claudes_blocks_go_back_in_their_order(client, upstream):
     blocks = [
         {"type": "thinking", "thinking": "one", "signature": "S1"},
@@ -102,7 +99,6 @@ def test_claudes_blocks_go_back_in_their_order(client, upstream):
     assert not any(secret in upstream.seen[2].raw for secret in (b"S1", b"one", b"web_search"))
 
 
-@pytest.mark.fault(17)
 def test_signed_reasoning_goes_only_to_its_own_account_and_model(referee, connect):
     def route(key, model="gpt-6.2-sol", **more):
         return {"instances": [{"model": f"openai/{model}", "api_key": key, **more}]}
@@ -122,7 +118,6 @@ def test_signed_reasoning_goes_only_to_its_own_account_and_model(referee, connec
     ]
 
 
-@pytest.mark.fault(17, 41)
 def test_a_refused_signature_is_stripped_and_the_request_sent_once_more(connect, upstream):
     client = connect(upstream.config())
     signed = whole(
@@ -137,7 +132,6 @@ def test_a_refused_signature_is_stripped_and_the_request_sent_once_more(connect,
     assert [b"SIG" in seen.raw for seen in upstream.seen[1:]] == [True, False, True, False]
 
 
-@pytest.mark.fault(19, 22)
 def test_a_turn_with_only_reasoning_is_left_out(client, upstream):
     upstream.will(
         whole({"status": "incomplete", "output": [{"type": "reasoning", "id": "rs_1", "encrypted_content": "E"}]})
@@ -146,7 +140,6 @@ def test_a_turn_with_only_reasoning_is_left_out(client, upstream):
     assert [item["role"] for item in upstream.seen[1].body["input"]] == ["user", "user"]
 
 
-@pytest.mark.fault(20)
 def test_only_illegal_or_repeated_ids_change_and_always_in_the_same_way(sent):
     history = ["Hi"]
     for id in ("call_1", "x" * 43, "call_1"):
@@ -162,7 +155,6 @@ def test_only_illegal_or_repeated_ids_change_and_always_in_the_same_way(sent):
     assert {len(id) for id in ids("mistral/codestral-2501")} == {9}
 
 
-@pytest.mark.fault(24)
 def test_reasoning_in_tags_is_not_shown_to_the_next_model(sent):
     body = sent(["a", {"role": "assistant", "content": "<thinking>plan</thinking>done"}, "b"], "mistral")[0]
     assert body["messages"][1]["content"] == "done"
@@ -203,8 +195,8 @@ def test_media_goes_to_the_models_that_read_it(sent, model, readable, tmp_path):
     assert "[File notes.txt]\\n备忘" in body
 
 
-@pytest.mark.fault(26)
 def test_the_output_reservation_is_lowered_before_anything_else(connect, upstream):
+    """An overflow that a large `max_tokens` causes is cured by lowering it, not by shortening the history."""
     client = connect(upstream.config(providers={"v": {"models": {"m": {"window": 131072}}}}))
     client.chat("word " * 4000, model="v/m", max_tokens=128000)
     assert 120_000 < upstream.seen[0].body["max_tokens"] <= 131072 - 5000
@@ -223,7 +215,6 @@ def wired(connect, upstream, sqlite_url):
     return lambda: connect(providers=providers, store=sqlite_url)
 
 
-@pytest.mark.fault(13)
 def test_reasoning_goes_back_on_a_tool_turn_and_a_foreign_turn_gets_a_placeholder(wired, upstream):
     own = {"reasoning_content": "hm", "tool_calls": [call("f", {}, "b")]}
     upstream.will(whole({"choices": [{"message": own, "finish_reason": "tool_calls"}]}), says())
@@ -234,7 +225,6 @@ def test_reasoning_goes_back_on_a_tool_turn_and_a_foreign_turn_gets_a_placeholde
     assert (foreign.strip(), own) == ("", "hm")
 
 
-@pytest.mark.fault(15)
 def test_a_thought_signature_survives_storage_and_a_foreign_call_gets_the_placeholder(wired, upstream):
     part = {"functionCall": {"id": "b", "name": "f", "args": {}}, "thoughtSignature": "SIG"}
     upstream.will(whole({"candidates": [{"content": {"parts": [part]}, "finishReason": "STOP"}]}))
@@ -245,7 +235,6 @@ def test_a_thought_signature_survives_storage_and_a_foreign_call_gets_the_placeh
     assert signatures == ["skip_thought_signature_validator", "SIG"]
 
 
-@pytest.mark.fault(18, 19)
 def test_encrypted_reasoning_is_asked_for_and_replayed_and_another_model_gets_no_item_id(wired, upstream):
     thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "E"}
     made = {"type": "function_call", "id": "fc_1", "call_id": "a", "name": "f", "arguments": "{}"}
@@ -260,7 +249,6 @@ def test_encrypted_reasoning_is_asked_for_and_replayed_and_another_model_gets_no
     assert other["input"][1] == {key: value for key, value in made.items() if key != "id"}
 
 
-@pytest.mark.fault(21, 23, 25)
 def test_an_open_call_an_orphan_an_image_and_the_developer_role_are_repaired_and_reported(connect, upstream):
     session = connect(upstream.config(providers={"p": {"models": {"m": {"vision": False}}}})).session(model="p/m")
     image = segue.Image(PNG, "image/png")

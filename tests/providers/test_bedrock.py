@@ -114,7 +114,6 @@ def test_every_recorded_reply_can_be_sent_back(bedrock, upstream):
     assert len(records) > 100
 
 
-@pytest.mark.fault(16)
 def test_signed_reasoning_goes_back_unchanged_and_the_prompt_is_marked_for_the_cache(bedrock, upstream):
     content = [
         {"reasoningContent": {"reasoningText": {"text": "Hm.", "signature": "c2ln"}}},
@@ -183,7 +182,6 @@ def test_the_region_makes_the_address_or_is_asked_for(connect, monkeypatch):
 TEXT = frame({"contentBlockIndex": 0, "delta": {"text": "海"}}, event_type="contentBlockDelta")
 
 
-@pytest.mark.fault(39, 46)
 @pytest.mark.parametrize(
     ("data", "outcome"),
     [

@@ -29,9 +29,9 @@ def test_a_real_server_answers_whole_and_streamed(ollama):
     assert reply.usage.input == stream.reply.usage.input > 10 and reply.cost == 0 and not reply.usage.estimated
 
 
-@pytest.mark.fault(27)
 @pytest.mark.parametrize("turns", [["word " * 900], ["word " * 900, Message.of("assistant", "Yes."), "Hello"]])
 def test_a_real_server_never_cuts_a_prompt(ollama, turns):
+    """Ollama's default is to truncate a long prompt and answer 200, which must become an overflow error."""
     with pytest.raises(segue.ContextOverflowError):
         ollama.chat(turns, model="ollama/tiny", **SHORT)
 
@@ -89,8 +89,8 @@ def test_the_window_spares_memory_unless_more_was_chosen(description, window):
     assert read_model(json.dumps(description).encode())["window"] == window
 
 
-@pytest.mark.fault(9)
 def test_native_tools_reasoning_and_images_go_both_ways(upstream, connect):
+    """Ollama gives parallel calls the same index, and they must not be merged into one."""
     calls = [{"function": {"index": 0, "name": "weather", "arguments": {"city": city}}} for city in ("Oslo", "北京")]
     lines = [{"message": {"thinking": "Hm."}}, {"message": {"tool_calls": calls}}, {"done": True, "eval_count": 5}]
     stream = Response(

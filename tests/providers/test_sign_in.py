@@ -118,7 +118,6 @@ def test_azure_takes_a_key_or_a_token_function(upstream, connect, monkeypatch):
     assert sent == [("the-key", ""), (None, "token-one"), (None, "token-two")]
 
 
-@pytest.mark.fault(62)
 @pytest.mark.parametrize(
     ("token", "error"),
     [

@@ -14,7 +14,6 @@ PINGS = [b": ping\n\n", 5] * 200
 FALLBACK = {"r": {"model": "chat/m", "fallbacks": ["chat/n"]}}
 
 
-@pytest.mark.fault(47)
 @on_injected_time
 async def test_keep_alives_are_not_progress_and_a_stall_gets_a_new_connection_then_the_fallback():
     async with Upstream(says(delay=1), says(delay=1), sse(delta("a"), *PINGS)) as up:
@@ -28,7 +27,6 @@ async def test_keep_alives_are_not_progress_and_a_stall_gets_a_new_connection_th
     assert up.seen[3].connection == 3
 
 
-@pytest.mark.fault(48)
 @on_injected_time
 async def test_long_thinking_a_slow_consumer_and_the_deadline_cut_no_healthy_stream():
     words = [step for n in range(40) for step in (delta("a" * 100), 40)]
@@ -40,9 +38,9 @@ async def test_long_thinking_a_slow_consumer_and_the_deadline_cut_no_healthy_str
     assert (len(stream.reply.text), outcomes(stream.reply)) == (4000, ["ok"])
 
 
-@pytest.mark.fault(48)
 @on_injected_time
 async def test_clocks_are_set_for_each_instance():
+    """An instance has its own timeouts, so that one limit need not suit both fast and long-thinking models."""
     async with Upstream(Response([], delay=HANG)) as up:
         routes = {"r": {"instances": [{"model": "chat/m", "timeouts": {"first_output": 7}}]}}
         with pytest.raises(segue.StreamError, match="for 7 s"):
@@ -59,7 +57,6 @@ async def test_a_break_before_any_text_is_retried_unseen_by_a_text_consumer(befo
 BREAKS = pytest.mark.parametrize("ending", [[], [1, RESET], [HANG], [{"error": {"message": "Overloaded"}}]])
 
 
-@pytest.mark.fault(49)
 @BREAKS
 @on_injected_time
 async def test_an_event_consumer_gets_a_restart_and_a_fresh_answer(ending):
@@ -71,7 +68,6 @@ async def test_an_event_consumer_gets_a_restart_and_a_fresh_answer(ending):
     assert stream.reply.cost > stream.reply.attempts[1].cost
 
 
-@pytest.mark.fault(49)
 @BREAKS
 @on_injected_time
 async def test_a_text_consumer_gets_an_error_with_the_partial_text(ending):
@@ -81,17 +77,16 @@ async def test_a_text_consumer_gets_an_error_with_the_partial_text(ending):
     assert (caught.value.partial, len(caught.value.attempts), len(up.seen)) == ("Step 1", 1, 1)
 
 
-@pytest.mark.fault(49)
 @pytest.mark.parametrize("second", [" three four.", "two three four.", "One and two three four."])
 @on_injected_time
 async def test_continuing_needs_no_prefill_and_trims_what_is_repeated(second):
+    """The fallback of a broken stream is not sent a trailing assistant message, which many models refuse."""
     async with Upstream(sse(delta("One and two")), sse(*map(delta, second), STOP)) as up:
         stream = segue.Client(up.config(routes=FALLBACK)).astream("Hi", model="r", on_break="continue")
         assert "".join([text async for text in stream.text_stream]) == stream.reply.text == "One and two three four."
     assert [message["role"] for message in up.seen[1].body["messages"]] == ["user", "assistant", "user"]
 
 
-@pytest.mark.fault(49)
 @on_injected_time
 async def test_a_failed_continuation_keeps_the_text_and_every_error():
     async with Upstream(sse(delta("One ")), sse(delta("two ")), fail(400, "No")) as up:

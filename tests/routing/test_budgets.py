@@ -26,7 +26,6 @@ def answered(client, count, **options):
     return sum(isinstance(r, segue.Reply) for _, r in client.batch(["Hi"] * count, concurrency=count, **HALF | options))
 
 
-@pytest.mark.fault(57)
 def test_concurrent_calls_do_not_pass_a_budget_which_outlasts_a_restart(connect, settings, store_url):
     config = settings({"usd": 1, "by": "user", "per": "month"}, store=store_url)
     client = connect(config)
@@ -50,7 +49,6 @@ def test_failed_and_cancelled_calls_give_their_reservation_back(connect, setting
     assert answered(client, 1) == 1
 
 
-@pytest.mark.fault(57)
 def test_an_unpriced_model_or_a_missing_field_is_refused_with_the_fix(connect, settings, upstream):
     client = connect(
         settings({"usd": 1, "by": "project"}, routes={"r": {"model": "p/unpriced", "fallbacks": ["p/free"]}})

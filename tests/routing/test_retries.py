@@ -34,9 +34,9 @@ async def test_passing_failures_are_retried_with_growing_jittered_waits():
     assert reply.cost == 0.00002
 
 
-@pytest.mark.fault(42)
 @on_injected_time
 async def test_there_is_one_attempt_budget_and_the_error_shows_every_attempt():
+    """Retries at several layers do not multiply the number of requests."""
     async with Upstream(fail(429, "Slow down")) as up:
         client = segue.Client(up.config(routes={"r": pool("a", "b", fallbacks=["claude/m", "gemini/m"])}))
         with pytest.raises(segue.RateLimitError) as caught:
@@ -66,7 +66,6 @@ async def test_a_refused_connection_or_a_wrong_path_fails_within_seconds_every_t
             assert now() - began < 2
 
 
-@pytest.mark.fault(41)
 @on_injected_time
 async def test_a_bad_request_is_never_sent_again():
     async with Upstream(fail(400, "messages.3: bad history")) as up:
@@ -75,7 +74,6 @@ async def test_a_bad_request_is_never_sent_again():
     assert len(up.seen) == 1
 
 
-@pytest.mark.fault(37, 44)
 @on_injected_time
 async def test_dead_keys_use_no_attempts_and_are_benched_for_every_model():
     keys = [f"dead{n}" for n in range(8)]
@@ -101,7 +99,6 @@ async def test_an_only_key_is_tried_again_as_soon_as_it_is_mended():
         assert (await client.ahealth())[0].state == "closed"
 
 
-@pytest.mark.fault(43)
 @on_injected_time
 async def test_a_huge_retry_after_benches_the_target_and_is_not_slept_through():
     async with Upstream(lambda seen: fail(429, retry_after=250000) if seen.key != "b" else says()) as up:
@@ -113,7 +110,6 @@ async def test_a_huge_retry_after_benches_the_target_and_is_not_slept_through():
         assert (now() - began, len(up.seen)) == (0, 3)
 
 
-@pytest.mark.fault(44)
 @on_injected_time
 async def test_a_rate_limit_holds_for_one_model_on_one_key():
     async with Upstream(lambda seen: fail(429, retry_after=60) if seen.body["model"] == "m" else says()) as up:
@@ -126,7 +122,6 @@ async def test_a_rate_limit_holds_for_one_model_on_one_key():
         ]
 
 
-@pytest.mark.fault(43, 45)
 @on_injected_time
 async def test_when_all_are_cooling_down_the_call_waits_visibly_for_the_first():
     async with Upstream(fail(429, retry_after=5), fail(429, retry_after=2), says()) as up:

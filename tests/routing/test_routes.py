@@ -68,7 +68,6 @@ def test_targets_that_lack_what_the_request_needs_come_last(connect, upstream):
     assert [change.kind for change in client.chat(["Hi", IMAGE], model="r").changes] == ["media"]
 
 
-@pytest.mark.fault(59)
 @pytest.mark.parametrize("form", ["session", "messages", "dicts"])
 def test_a_conversation_stays_on_its_instance_until_that_fails_or_time_passes(connect, upstream, monkeypatch, form):
     client = connect(upstream.config(routes=keys(1, 1, 1)))

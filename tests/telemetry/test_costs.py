@@ -56,14 +56,12 @@ def test_costs_agree_with_genai_prices_on_the_recordings(connect, upstream):
     assert (different, compared > 300) == ({}, True)
 
 
-@pytest.mark.fault(55)
 @pytest.mark.parametrize("model", MODELS)
 def test_streamed_and_whole_replies_cost_the_same(referee, connect, model):
     client = connect(config(referee))
     assert client.chat("Hi", model=model).cost == client.stream("Hi", model=model).reply.cost > 0
 
 
-@pytest.mark.fault(56)
 def test_a_tier_prices_the_whole_call_above_its_boundary_in_bills_and_quotes():
     price = Price(input=1, output=2, tiers=(Tier(above=128_000, input=3, output=4),))
     assert [price.cost(Usage(input, 1000), 0) for input in (128_000, 150_000)] == [0.13, 0.454]

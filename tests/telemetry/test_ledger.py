@@ -66,7 +66,6 @@ def test_every_store_gives_the_same_exact_report(connect, store_url):
         client.usage(by="modle")
 
 
-@pytest.mark.fault(54)
 def test_in_memory_the_totals_stay_exact_and_the_size_bounded():
     ledger = MemoryLedger()
     asyncio.run(ledger.write([record(session=str(n), cost=0.001, latency=n) for n in range(30_000)]))
@@ -75,7 +74,6 @@ def test_in_memory_the_totals_stay_exact_and_the_size_bounded():
     assert segue.telemetry.totals.add_up(rows, ())[0].cost == 30
 
 
-@pytest.mark.fault(54)
 def test_a_slow_or_broken_hook_holds_up_nothing_and_its_queue_is_bounded(client, monkeypatch, caplog):
     monkeypatch.setattr(feeds, "MOST_QUEUED", 10)
     release, slow, after_broken = threading.Event(), [], []
@@ -227,7 +225,6 @@ def test_content_is_traced_only_when_asked_for(client, spans, monkeypatch):
     ]
 
 
-@pytest.mark.fault(62)
 def test_a_canary_key_and_prompt_appear_in_no_log_metric_span_record_or_error(busy, upstream, spans, caplog):
     metrics = busy.metrics
     with caplog.at_level(logging.DEBUG, "segue"):

@@ -54,9 +54,9 @@ def secure(tmp_path):
         yield server
 
 
-@pytest.mark.fault(61)
 @pytest.mark.parametrize("how", ["provider", "general", "variable", "system"])
 def test_a_private_authority_is_honoured(connect, secure, monkeypatch, how):
+    """A private certificate authority is trusted, whichever setting names it."""
     with pytest.raises(segue.NetworkError, match="certificate"):
         connect(secure.config(retry={"attempts": 1})).chat("Hi", model="chat/m")
     if how in ("variable", "system"):
@@ -70,7 +70,6 @@ def test_a_private_authority_is_honoured(connect, secure, monkeypatch, how):
     assert client.chat("Hi", model="chat/m").text == client.stream("Hi", model="chat/m").reply.text == "ok"
 
 
-@pytest.mark.fault(61)
 @pytest.mark.parametrize("scheme", ["http", "socks5", "socks5h"])
 @pytest.mark.parametrize("source", ["config", "HTTPS_PROXY", "all_proxy"])
 def test_tls_goes_through_either_kind_of_proxy_which_resolves_the_name(connect, secure, monkeypatch, scheme, source):
@@ -102,7 +101,6 @@ def test_the_proxy_goes_by_mode_and_provider(connect, monkeypatch, general, own,
     assert client.router.routes.targets()[0].link.proxy == (expected and f"http://{expected}:1")
 
 
-@pytest.mark.fault(60)
 def test_loopback_goes_direct_unless_its_provider_names_a_proxy(connect, upstream, monkeypatch):
     dead = f"127.0.0.1:{free_port()}"
     monkeypatch.setenv("HTTP_PROXY", f"http://{dead}")
@@ -137,7 +135,6 @@ def test_each_format_has_its_address_and_key_header_and_extra_headers_are_sent(c
     ].headers.items()
 
 
-@pytest.mark.fault(62)
 @pytest.mark.parametrize("model", ["chat/m", "gemini/m"])
 @pytest.mark.parametrize(
     "response",

@@ -19,7 +19,6 @@ def caught(connect, upstream, provider, response, stream=False):
     return failure.value
 
 
-@pytest.mark.fault(37, 38)
 @pytest.mark.parametrize(
     ("provider", "response", "kind"),
     [
@@ -38,10 +37,10 @@ def caught(connect, upstream, provider, response, stream=False):
     ],
 )
 def test_the_cause_goes_by_status_words_and_provider(connect, upstream, provider, response, kind):
+    """Lack of credit is recognised under any status, and is not confused with a throttle that has the same code."""
     assert type(caught(connect, upstream, provider, response)) is kind
 
 
-@pytest.mark.fault(39)
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("provider", ["openai", "anthropic", "gemini", "deepseek"])
 def test_a_200_may_carry_an_error(connect, upstream, provider, stream):
@@ -52,8 +51,8 @@ def test_a_200_may_carry_an_error(connect, upstream, provider, stream):
             assert (type(error), error.message) == (kind, "down")
 
 
-@pytest.mark.fault(39)
 def test_lifecycle_and_error_frames_are_not_output(connect, upstream):
+    """A stream that fails after only its opening events can still be retried."""
     done = {"status": "completed", "output": [{"type": "message", "content": [{"type": "output_text", "text": "ok"}]}]}
     upstream.will(
         sse(
@@ -65,7 +64,6 @@ def test_lifecycle_and_error_frames_are_not_output(connect, upstream):
     assert list(stream.text_stream) == ["ok"]
 
 
-@pytest.mark.fault(40)
 @pytest.mark.parametrize(
     ("message", "window"),
     [
@@ -90,7 +88,6 @@ def test_overflow_is_recognised_with_its_limit(message, window):
     assert (type(error), window_in(error)) == (segue.ContextOverflowError, window)
 
 
-@pytest.mark.fault(40)
 def test_overflow_may_be_a_finish_reason_or_a_users_own_phrase(connect, upstream):
     finish = whole({"choices": [{"message": {"content": ""}, "finish_reason": "model_context_window_exceeded"}]})
     assert type(caught(connect, upstream, "zai", finish)) is segue.ContextOverflowError

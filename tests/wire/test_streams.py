@@ -21,13 +21,11 @@ def splits(data, rng):
     return [data[start:end] for start, end in zip([0, *cuts], [*cuts, len(data)], strict=True)]
 
 
-@pytest.mark.fault(1)
 def test_the_space_after_data_is_optional(client, upstream):
     upstream.will(sse(b'data:{"choices":[{"delta":{"content":"hi"}}]}\n\n', b"data:[DONE]\n\n"))
     assert read(client)[1].text == "hi"
 
 
-@pytest.mark.fault(1)
 @pytest.mark.parametrize("model", ["chat/m", "responses/m", "claude/m", "gemini/m"])
 @pytest.mark.parametrize("body", [b"", b": ping\n\n", b"<html>Sign in</html>", b"data: [DONE]\n\n"])
 def test_a_stream_without_events_is_an_error(client, upstream, model, body):
@@ -36,13 +34,11 @@ def test_a_stream_without_events_is_an_error(client, upstream, model, body):
         read(client, model)
 
 
-@pytest.mark.fault(2)
 def test_comments_and_empty_events_are_not_output(client, upstream):
     upstream.will(sse(b": working\n\n", b":\n\n", b"data:\n\n", b"event: ping\n\n", delta("a"), STOP))
     assert read(client)[0] == [segue.TextDelta("a")]
 
 
-@pytest.mark.fault(3)
 def test_a_character_may_be_split_between_reads(client, upstream):
     data = b"".join(sse(delta("海✅\u2028"), STOP).steps)
     upstream.will(sse(*(data[at : at + 1] for at in range(len(data)))))
@@ -59,8 +55,8 @@ def test_events_are_the_same_for_every_split_and_line_ending(newline):
         assert events == [b"a", b"b\nc", "海".encode(), b"end"]
 
 
-@pytest.mark.fault(4)
 def test_chunks_without_choices_or_delta_and_usage_after_the_finish(client, upstream):
+    """A filter note or a usage-only chunk does not break the stream, and usage after the finish is not lost."""
     filtered = {"id": "", "choices": [{"index": 0, "finish_reason": None, "content_filter_results": {}}]}
     usage = {"choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 1}}
     upstream.will(sse({"id": "", "choices": []}, delta("a"), filtered, STOP, filtered, usage, "[DONE]"))
@@ -68,8 +64,8 @@ def test_chunks_without_choices_or_delta_and_usage_after_the_finish(client, upst
     assert (reply.text, reply.stop, reply.usage) == ("a", "stop", segue.Usage(7, 1))
 
 
-@pytest.mark.fault(5)
 def test_content_may_be_a_list(client, upstream):
+    """Mistral sends reasoning as a list of parts in `content`, where other providers send a string."""
     upstream.will(sse(delta([{"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}]), delta("4"), STOP))
     assert read(client)[0] == [segue.ReasoningDelta("hm"), segue.TextDelta("4")]
 
@@ -79,7 +75,6 @@ def test_reasoning_and_answer_in_one_chunk_come_out_apart(client, upstream):
     assert read(client)[0] == [segue.ReasoningDelta("hm"), segue.TextDelta("4")]
 
 
-@pytest.mark.fault(6)
 def test_an_event_of_megabytes_is_read(client, upstream):
     upstream.will(sse(delta(reasoning_content="x" * 5_000_000), STOP))
     assert len(read(client)[1].reasoning) == 5_000_000
@@ -90,7 +85,6 @@ def endless(piece):
         yield piece
 
 
-@pytest.mark.fault(6)
 @pytest.mark.parametrize(
     ("kind", "piece", "says"),
     [
@@ -107,7 +101,6 @@ def test_a_response_without_end_is_refused_and_not_asked_for_again(connect, upst
     assert len(upstream.seen) == 1
 
 
-@pytest.mark.fault(7)
 def test_a_malformed_generation_is_retried(connect, upstream):
     good = {"candidates": [{"content": {"parts": [{"text": "ok"}]}, "finishReason": "STOP"}]}
     upstream.will(whole({"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]}), whole(good))
@@ -115,7 +108,6 @@ def test_a_malformed_generation_is_retried(connect, upstream):
     assert [attempt.outcome for attempt in reply.attempts] == ["server", "ok"]
 
 
-@pytest.mark.fault(7)
 def test_an_incomplete_response_is_length_with_usage(client, upstream):
     response = {
         "status": "incomplete",
@@ -128,7 +120,6 @@ def test_an_incomplete_response_is_length_with_usage(client, upstream):
     assert (reply.stop, reply.raw_stop, reply.usage) == ("length", "max_output_tokens", segue.Usage(3, 16))
 
 
-@pytest.mark.fault(7)
 def test_an_unknown_finish_reason_is_not_a_normal_stop(client, upstream):
     upstream.will(says("a", finish="sunspots"))
     reply = client.chat("Hi", model="chat/m")
@@ -146,7 +137,6 @@ def test_gemini_is_asked_again_for_the_rest_of_a_paused_generation(client, upstr
     assert upstream.seen[1].body == upstream.seen[0].body | {"continuationToken": "T"}
 
 
-@pytest.mark.fault(46)
 @pytest.mark.parametrize("ending", [[], [0.05, RESET], [b'data: {"choi']])
 def test_a_cut_stream_is_an_error_with_the_partial_text(client, upstream, ending):
     upstream.will(sse(delta("The total is"), *ending))
@@ -157,7 +147,6 @@ def test_a_cut_stream_is_an_error_with_the_partial_text(client, upstream, ending
     assert caught.value.attempts[0].cost > 0
 
 
-@pytest.mark.fault(46)
 @pytest.mark.parametrize("ending", [[], [0.05, RESET], [HANG]])
 def test_a_finish_reason_completes_a_stream_however_its_connection_ends(connect, upstream, ending):
     upstream.will(sse(delta("a"), STOP, *ending))
@@ -185,21 +174,20 @@ def test_nonsense_in_a_200_is_a_provider_error(client, upstream, model, body):
         client.chat("Hi", model=model)
 
 
-@pytest.mark.fault(33)
 def test_think_tags_split_over_chunks(client, upstream):
+    """A tag that is split between chunks is recognised, and text held back as a possible tag is not lost at the end."""
     upstream.will(sse(delta("<th"), delta("ink>a</thi"), delta("nk>b <"), STOP))
     assert read(client)[0] == [segue.ReasoningDelta("a"), segue.TextDelta("b <")]
 
 
-@pytest.mark.fault(34)
 def test_a_template_may_supply_the_opening_tag(connect, upstream):
+    """Reasoning that has only a closing tag does not leak into the answer."""
     client = connect(upstream.config(providers={"r1": {"models": {"m": {"starts_in_reasoning": True}}}}))
     upstream.will(says("adding up</think>7"), says("</think>\n7"), sse(delta(reasoning="apart"), delta("7"), STOP))
     replies = [read(client, model)[1] for model in ("r1/m", "chat/m", "r1/m")]
     assert [(reply.reasoning, reply.text) for reply in replies] == [("adding up", "7"), ("", "7"), ("apart", "7")]
 
 
-@pytest.mark.fault(33)
 @pytest.mark.parametrize(
     ("text", "reasoning", "answer"),
     [
@@ -223,8 +211,8 @@ def test_think_tags_give_the_same_for_every_split(text, reasoning, answer):
         assert ("".join(thought), "".join(said)) == (reasoning, answer)
 
 
-@pytest.mark.fault(55)
 def test_cached_tokens_mean_the_same_in_every_format(client, upstream):
+    """Some formats count cached tokens within the input and others beside it, and neither may be counted twice."""
     usage = {"prompt_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 980}}
     counts = {"input_tokens": 20, "cache_read_input_tokens": 980}
     upstream.will(

@@ -24,7 +24,6 @@ def fragments(client, upstream, *calls, finish="tool_calls"):
     return read(client)[1].tool_calls
 
 
-@pytest.mark.fault(9)
 @pytest.mark.parametrize("index", [0, None])
 @pytest.mark.parametrize("ids", [("a", "b"), (None, None), ("", "")])
 def test_parallel_calls_may_share_an_index_or_have_none(client, upstream, index, ids):
@@ -33,12 +32,12 @@ def test_parallel_calls_may_share_an_index_or_have_none(client, upstream, index,
     assert len({c.id for c in calls} - {""}) == 2
 
 
-@pytest.mark.fault(10)
 @pytest.mark.parametrize(
     "rest", [{"index": 1}, {}, {"index": 0, "id": ""}, {"index": 0, "id": "a"}, {"index": 3, "id": "a"}]
 )
 @pytest.mark.parametrize("name", [None, ""])
 def test_a_fragment_continues_the_open_call(client, upstream, rest, name):
+    """A fragment of arguments with no id, or under a new index, does not start a second call."""
     calls = fragments(client, upstream, call("f", '{"x"', "a"), rest | {"function": {"name": name, "arguments": ":1}"}})
     assert calls == [segue.ToolCall("a", "f", {"x": 1})]
 
@@ -55,7 +54,6 @@ def test_interleaved_calls_go_by_their_index(client, upstream):
     assert [c.arguments for c in calls] == [{"x": 0}, {"y": 1}]
 
 
-@pytest.mark.fault(10)
 def test_a_fragment_that_fits_no_open_call_fails_visibly(client, upstream):
     with pytest.raises(segue.ProviderError, match="matches none"):
         fragments(
@@ -63,7 +61,6 @@ def test_a_fragment_that_fits_no_open_call_fails_visibly(client, upstream):
         )
 
 
-@pytest.mark.fault(11)
 @pytest.mark.parametrize("finish", ["length", "tool_calls"])
 def test_cut_arguments_are_marked_and_never_replayed(client, upstream, finish):
     cut = '{"path":"a.py","body":"def f('
@@ -76,7 +73,6 @@ def test_cut_arguments_are_marked_and_never_replayed(client, upstream, finish):
     assert "cut off" in result["content"]
 
 
-@pytest.mark.fault(11)
 def test_no_arguments_are_empty_only_if_the_reply_is_complete(client, upstream):
     assert fragments(client, upstream, call("f", ""))[0].incomplete is None
     assert fragments(client, upstream, call("f", ""), finish="length")[0].incomplete == ""
@@ -135,7 +131,6 @@ DSML = (
 HERMES = '<tool_call>\n{"name": "ls", "arguments": {"n": 3, "path": "007"}}\n</tool_call>'
 
 
-@pytest.mark.fault(36)
 @pytest.mark.parametrize("written", [XML, DSML, HERMES])
 def test_a_call_that_leaks_as_text_is_hidden_and_made(client, upstream, written):
     upstream.will(says(f"Looking.{written}"))
@@ -144,7 +139,6 @@ def test_a_call_that_leaks_as_text_is_hidden_and_made(client, upstream, written)
     assert [(c.name, c.arguments) for c in reply.tool_calls] == [("ls", {"n": 3, "path": "007"})]
 
 
-@pytest.mark.fault(35, 36)
 @pytest.mark.parametrize(
     "text",
     [f"```xml\n{XML}\n```", f"~~~\n{XML}\n~~~", f"Write `{XML}`.", XML.replace("=ls", "=rm"), "<tool_call> is a tag."],
@@ -155,14 +149,12 @@ def test_tags_in_code_and_calls_of_other_tools_stay_text(client, upstream, text)
     assert (reply.text, reply.tool_calls) == (text, [])
 
 
-@pytest.mark.fault(35)
 def test_a_call_that_was_only_thought_about_is_not_made(client, upstream):
     upstream.will(says(f"<think>maybe {HERMES}</think>No."))
     reply = read(client, tools=[LS])[1]
     assert (reply.text, reply.tool_calls) == ("No.", [])
 
 
-@pytest.mark.fault(35)
 def test_a_call_stranded_in_reasoning_is_asked_for_again(connect, upstream):
     upstream.will(says(f"<think>{HERMES}</think>"), says(HERMES))
     reply = connect(upstream.config()).chat("Hi", model="chat/m", tools=[LS])
@@ -178,7 +170,6 @@ def parse(pieces):
     return "".join(text), calls
 
 
-@pytest.mark.fault(33)
 def test_written_calls_are_the_same_for_every_split():
     rng = random.Random(0)
     atoms = [
@@ -213,7 +204,6 @@ def test_what_is_written_is_read_back():
     assert parse([write_call(written)]) == ("", [written])
 
 
-@pytest.mark.fault(11)
 def test_a_written_call_that_is_cut_off_is_incomplete():
     assert parse([XML[:60]])[1][0].incomplete is not None
     assert parse([XML.removesuffix("</tool_call>")])[1][0].incomplete is None
