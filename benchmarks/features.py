@@ -25,8 +25,8 @@ from benchmarks.runner import environment, interleaved
 from benchmarks.upstream import Upstream
 from segue.catalog.facts import Facts
 from segue.core import bridge
-from segue.telemetry.ledger import SqlLedger
-from segue.wire import Draft, get_format
+from segue.storage.ledger.backends import SqlLedger
+from segue.wire import ReplyBuilder, get_format
 from segue.wire.sse import EventStream
 
 EMBEDDER = "local/Xenova/all-MiniLM-L6-v2"
@@ -192,7 +192,7 @@ def recorded(url: str, folder: str) -> list[list[object]]:
 
     def read() -> None:
         for format, stream, body in bodies:
-            decoder = format.decoder(draft := Draft(Facts(), {}))
+            decoder = format.decoder(draft := ReplyBuilder(Facts(), {}))
             for piece in pieces(stream, body):
                 (decoder.event if stream else decoder.whole)(piece)
             draft.close()

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 import segue
 from benchmarks import conversations, table
 from segue.core import tokens
-from segue.handoff.quoting import readable
+from segue.handoff.quoting import quotable_text
 from segue.testing import ScriptedModel
 
 _SETS = {
@@ -36,7 +36,7 @@ def views(
             fork = session.fork()
             client.shelf._loaded[fork.id].index = index  # The forks are alike, so its passages are embedded only once.
             fork.send(question)
-            yield "\n".join(map(readable, model.requests[-1].messages))
+            yield "\n".join(map(quotable_text, model.requests[-1].messages))
             fork.delete()
             model.requests.clear()
 
@@ -52,7 +52,7 @@ def main() -> None:
     for name, make in _SETS.items():
         found: dict[tuple[bool, str], list[bool]] = {}
         for history, questions in map(make, args.seeds):
-            size = sum(map(tokens.of_message, history))
+            size = sum(map(tokens.estimate_message, history))
             for column, (fit, embed) in columns.items():
                 shown = views(history, [question.text for question in questions], size // 10, fit, embed)
                 for question, view in zip(questions, shown, strict=True):

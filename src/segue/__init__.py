@@ -66,6 +66,7 @@ if TYPE_CHECKING:
     from segue.agent.agents import Agent
     from segue.agent.session import Session
     from segue.agent.teams import Team, TeamResult
+    from segue.calls.operations.embed import Embeddings
     from segue.client import Client
     from segue.core.errors import (
         AuthError,
@@ -93,15 +94,12 @@ if TYPE_CHECKING:
     from segue.core.requests import Options, Request
     from segue.core.streams import AsyncStream, Stream
     from segue.core.tools import Tool, tool
-    from segue.memory.protocol import Memory, VectorStore
-    from segue.routing.embeddings import Embeddings
-    from segue.stores.protocol import Store
+    from segue.storage import Memory, Store, Total, VectorStore
     from segue.telemetry.logs import JsonFormatter
-    from segue.telemetry.totals import Total
     from segue.wire.format import Format, register_format
 else:
     _HOMES = "core.errors core.messages core.events core.replies core.tools core.requests core.streams"
-    _HOMES += " stores.protocol memory.protocol telemetry.logs wire.format client agent.teams"
+    _HOMES += " storage telemetry.logs wire.format client agent.teams"
 
     def __getattr__(name: str) -> object:
         """Import a name on first use, the lightest modules first, so that `import segue` costs nothing."""

@@ -10,35 +10,34 @@ from typing import Any, Self, TypeVar, Unpack, overload
 from segue.agent.agents import Agent, approver
 from segue.agent.counting import Counter
 from segue.agent.mcp import McpSource
+from segue.agent.repository import SessionRepository
 from segue.agent.session import Session
-from segue.agent.shelf import Shelf
 from segue.agent.step import step
-from segue.agent.toolbox import Approve, Toolbox
-from segue.agent.turn import Conduct
+from segue.agent.tool_runner import Approve, ToolRunner
+from segue.agent.turn import AgentSettings
+from segue.calls import batches
+from segue.calls.operations import embed as embeddings
+from segue.calls.operations.embed import Embeddings
 from segue.catalog.facts import Facts
 from segue.config import Config, ConfigSource, load
 from segue.config.validation import validate
 from segue.core import bridge
 from segue.core.bridge import sync
-from segue.core.errors import ConfigError, Error, InputError
-from segue.core.inputs import Input, Known, sendable
+from segue.core.errors import ConfigError, Error, InputError, suggest
+from segue.core.inputs import Input, Known, require_content
 from segue.core.json import Json
 from segue.core.memo import Memo
 from segue.core.replies import Attempt, Reply
-from segue.core.requests import Options, Request, Settings, build, checked, positive, suggest
+from segue.core.requests import Options, Request, Settings, build_request, require_positive, validate_options
 from segue.core.streams import AsyncStream, Stream
 from segue.core.tools import Tool
 from segue.memory.extraction import Extractor
 from segue.memory.memories import Memories
-from segue.memory.protocol import VectorStore
-from segue.routing import batches, embeddings
-from segue.routing.embeddings import Embeddings
 from segue.routing.health import Status
 from segue.routing.router import Router
-from segue.stores import Head, Store, open_store
-from segue.telemetry.feeds import each
+from segue.storage import Head, Store, Total, VectorStore, When, open_store
 from segue.telemetry.metrics import Metrics
-from segue.telemetry.totals import Total, When
+from segue.telemetry.record_queue import for_each_record
 
 T = TypeVar("T")
 
@@ -78,7 +77,7 @@ class Client:
         self._mcp: list[McpSource] = []
         self._metrics: Metrics | None = None
         self._store = store
-        self._shelf: Shelf | None = None
+        self._shelf: SessionRepository | None = None
         self._lock = threading.Lock()
 
     @property
@@ -90,8 +89,8 @@ class Client:
         return f"Client(routes={list(self.config.routes)})"
 
     def _request(self, messages: Input, options: Mapping[str, Any]) -> Request:
-        request = build(messages, checked(options), None, self._known)
-        sendable(request.messages)
+        request = build_request(messages, validate_options(options), None, self._known)
+        require_content(request.messages)
         return request
 
     @overload
@@ -124,40 +123,42 @@ class Client:
         self, prompts: Iterable[Input] | AsyncIterable[Input], *, concurrency: int = 16, **options: Unpack[Options]
     ) -> AsyncIterator[tuple[int, Reply | Error]]:
         """Each prompt's index with its reply or its error, as they finish. Prompts are read only as they are needed."""
-        given = checked(options)
+        given = validate_options(options)
         return batches.abatch(lambda prompt: self.achat(prompt, **given), prompts, concurrency)
 
     def batch(
         self, prompts: Iterable[Input], *, concurrency: int = 16, **options: Unpack[Options]
     ) -> Iterator[tuple[int, Reply | Error]]:
         """Each prompt's index with its reply or its error, as they finish. Prompts are read only as they are needed."""
-        given = checked(options)
+        given = validate_options(options)
         return batches.batch(lambda prompt: self.achat(prompt, **given), prompts, concurrency)
 
     async def aembed(
         self, texts: str | Iterable[str], *, dimensions: int | None = None, **options: Unpack[Settings]
     ) -> Embeddings:
         """A vector for each text, all from one model: `model`, or that of the `embed` purpose."""
-        return await embeddings.embed(self.router, texts, checked(options), dimensions=dimensions)
+        return await embeddings.embed(self.router, texts, validate_options(options), dimensions=dimensions)
 
     embed = sync(aembed)
 
     async def aimage(self, prompt: str, *, n: int = 1, size: str | None = None, **options: Unpack[Settings]) -> Reply:
         """Draw pictures, with `model` or that of the `image` purpose. They are the reply's `images`."""
-        from segue.routing.images import image
+        from segue.calls.operations.image import image
 
-        return await image(self.router, prompt, checked(options), n=n, size=size)
+        return await image(self.router, prompt, validate_options(options), n=n, size=size)
 
     image = sync(aimage)
 
     @property
-    def shelf(self) -> Shelf:
+    def shelf(self) -> SessionRepository:
         """The session store, with the turns and the histories that this client holds."""
         with self._lock:
-            self._shelf = self._shelf or Shelf(self._store or self.router.backends.sessions(), self.config.sessions)
+            self._shelf = self._shelf or SessionRepository(
+                self._store or self.router.backends.sessions(), self.config.sessions
+            )
         return self._shelf
 
-    def _conduct(self, given: dict[str, Any], name: str | None = None) -> Conduct:
+    def _conduct(self, given: dict[str, Any], name: str | None = None) -> AgentSettings:
         """How a session is to work, from the options that say so. They are taken out of `given`."""
         for option in given.keys() - SessionOptions.__optional_keys__ - {"output"}:
             if hint := difflib.get_close_matches(option, SessionOptions.__optional_keys__, 1, 0.85):
@@ -165,14 +166,14 @@ class Client:
         for option in ("approve", "counter"):
             if given.get(option) is not None and not callable(given[option]):
                 raise InputError(f"{option} must be a function.")
-        toolbox = Toolbox(
+        toolbox = ToolRunner(
             given.pop("approve", None),
-            positive("tool_timeout", given.pop("tool_timeout", None), 120.0),
-            positive("max_result_tokens", given.pop("max_result_tokens", None), 25_000),
+            require_positive("tool_timeout", given.pop("tool_timeout", None), 120.0),
+            require_positive("max_result_tokens", given.pop("max_result_tokens", None), 25_000),
         )
-        return Conduct(
+        return AgentSettings(
             toolbox=toolbox,
-            max_steps=positive("max_steps", given.pop("max_steps", None), 25),
+            max_steps=require_positive("max_steps", given.pop("max_steps", None), 25),
             counter=given.pop("counter", None),
             extractor=self._extractor if given.pop("memory", False) else None,
             name=name,
@@ -189,7 +190,7 @@ class Client:
         """Open a conversation, new or stored. `model` applies only to a new one, so reopening never undoes a switch."""
         given = {**options, "output": output}
         conduct = self._conduct(given)
-        return Session(self.router, self.shelf, id, checked(given), conduct, metadata)
+        return Session(self.router, self.shelf, id, validate_options(given), conduct, metadata)
 
     @overload
     def agent(
@@ -204,10 +205,10 @@ class Client:
         conduct = self._conduct(options, name)
 
         def open(id: str | None, options: Options, stored: bool) -> Session:
-            shelf = self.shelf if stored else Shelf(open_store("memory://"), self.config.sessions)
+            shelf = self.shelf if stored else SessionRepository(open_store("memory://"), self.config.sessions)
             return Session(self.router, shelf, id, options, conduct)
 
-        return Agent(open, checked(options), name, description)
+        return Agent(open, validate_options(options), name, description)
 
     def approver(self, policy: str) -> Approve:
         """A hook for `approve=`: the `classify` purpose judges each tool call by your policy. A failure denies."""
@@ -255,7 +256,7 @@ class Client:
 
     def on_attempt(self, hook: Callable[[Attempt], object]) -> None:
         """Call `hook` with the record of each attempt, on a thread of its own. It cannot delay or fail a call."""
-        self.router.accounts.subscribe(f"The hook {getattr(hook, '__name__', '')}", each(hook))
+        self.router.accounts.subscribe(f"The hook {getattr(hook, '__name__', '')}", for_each_record(hook))
 
     @property
     def metrics(self) -> Metrics:

@@ -21,7 +21,7 @@ ASK = "What was the locker combination?"
 
 
 def size(messages):
-    return sum(map(tokens.of_message, messages))
+    return sum(map(tokens.estimate_message, messages))
 
 
 def kinds(reply):

@@ -13,7 +13,7 @@ from starlette.routing import Mount
 from segue.config.settings import Budget
 from segue.core import bridge
 from segue.gateway import Gateway
-from segue.routing.limits import Caps
+from segue.routing.limits import RateLimits
 from tests.gateway.conftest import FORMATS, asking, running, until
 from tests.upstream import HANG, KEY, delta, says, sse
 
@@ -105,18 +105,21 @@ def test_a_key_carries_routes_limits_and_a_budget(serve, upstream, sqlite_url):
     }
     assert asked == {"cheap": 200, "chat/s1": 200, "smart": 403, "chat/m": 403}
     assert [model["id"] for model in gateway.get("/v1/models", headers=bearer(narrow)).json()["data"]] == ["cheap"]
-    slow = gateway.new_key("slow", caps=Caps(rpm=2))
+    slow = gateway.new_key("slow", caps=RateLimits(rpm=2))
     answers = [gateway.ask(key=slow) for _ in range(3)]
     assert [answer.status_code for answer in answers] == [200, 200, 429]
     assert 55 < int(answers[2].headers["retry-after"]) < 62
     upstream.will(says(usage=(600_000, 0)))
-    poor, wordy = gateway.new_key("poor", budgets=(Budget(usd=1, by="key"),)), gateway.new_key("w", caps=Caps(tpm=9999))
+    poor, wordy = (
+        gateway.new_key("poor", budgets=(Budget(usd=1, by="key"),)),
+        gateway.new_key("w", caps=RateLimits(tpm=9999)),
+    )
     assert [gateway.ask(key=poor).status_code for _ in range(3)] == [200, 200, 402]
     assert [gateway.ask(key=wordy).status_code for _ in range(2)] == [200, 429]
 
 
 def test_a_keys_tokens_are_those_of_its_attempts_and_not_of_its_base64(gateway, upstream):
-    key = gateway.new_key("a", caps=Caps(tpm=5000))
+    key = gateway.new_key("a", caps=RateLimits(tpm=5000))
     picture = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{'A' * 400_000}"}}
     asked = [gateway.ask(key=key, messages=[{"role": "user", "content": [picture]}]) for _ in range(2)]
     assert [response.status_code for response in asked] == [200, 200]
@@ -136,7 +139,7 @@ def test_a_file_is_found_wherever_a_message_holds_it(gateway):
 
 def test_several_workers_do_not_multiply_a_keys_limit(serve, upstream, sqlite_url):
     gateway = serve(upstream.config(store=sqlite_url), workers=2)
-    response = gateway.ask(key=gateway.new_key("a", caps=Caps(rpm=5)))
+    response = gateway.ask(key=gateway.new_key("a", caps=RateLimits(rpm=5)))
     assert (response.status_code, "`redis`" in response.text) == (503, True)
 
 

@@ -13,7 +13,8 @@ import pytest
 from segue import Image, Message, Reasoning, Request, Tool, ToolCall, ToolResult
 from segue.catalog.facts import Facts, Model
 from segue.core.json import dumps
-from segue.handoff import history, view_for
+from segue.handoff import build_view
+from segue.handoff.repairs import history
 from segue.wire import get_format
 
 QUIRKS = {
@@ -43,7 +44,7 @@ def any_message(rng):
 
 
 def sent(request, model):
-    view = view_for(request, model)
+    view = build_view(request, model)
     body = json.loads(dumps(get_format(model.api).body(view, model, False)))
     return body, Counter(view.changes), view.tokens, view.prefix
 

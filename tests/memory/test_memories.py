@@ -8,7 +8,7 @@ import pytest
 
 import segue
 from benchmarks import conversations
-from segue.stores.urls import open_database
+from segue.storage.urls import open_database
 from segue.testing import Fault, Say, ScriptedModel
 from tests.endpoints import config, refusals
 from tests.servers import unavailable

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 import segue
+from segue.calls import discovery
 from segue.core import bridge
-from segue.routing import discovery
 from tests.upstream import HANG, KEY, Response, fail, says, whole
 
 

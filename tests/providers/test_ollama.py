@@ -60,8 +60,8 @@ def test_a_session_moves_to_a_real_server_and_back_past_both_windows(ollama):
 
 
 def test_a_real_server_lists_and_describes_its_models(ollama_url, connect):
+    from segue.calls.discovery import live_models
     from segue.core import bridge
-    from segue.routing.discovery import live_models
 
     client = connect(providers={"ollama": {"base_url": ollama_url}})
     (facts,) = bridge.run(live_models(client.router, "ollama")).values()

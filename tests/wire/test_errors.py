@@ -6,8 +6,8 @@ import time
 import pytest
 
 import segue
-from segue.wire.errors import classify, window_in
-from segue.wire.rate_headers import pause_for
+from segue.wire.errors import classify_error, find_window
+from segue.wire.rate_headers import read_pause
 from tests.upstream import KEY, Response, fail, sse, whole
 
 
@@ -84,8 +84,8 @@ def test_lifecycle_and_error_frames_are_not_output(connect, upstream):
     ],
 )
 def test_overflow_is_recognised_with_its_limit(message, window):
-    error = classify(400, {"error": {"message": message, "code": "invalid_parameter_error"}})
-    assert (type(error), window_in(error)) == (segue.ContextOverflowError, window)
+    error = classify_error(400, {"error": {"message": message, "code": "invalid_parameter_error"}})
+    assert (type(error), find_window(error)) == (segue.ContextOverflowError, window)
 
 
 def test_overflow_may_be_a_finish_reason_or_a_users_own_phrase(connect, upstream):
@@ -99,7 +99,7 @@ def test_overflow_may_be_a_finish_reason_or_a_users_own_phrase(connect, upstream
 
 def test_retry_after_is_read_in_all_its_forms():
     def wait(headers, body=b""):
-        return classify(429, body, headers=headers).retry_after
+        return classify_error(429, body, headers=headers).retry_after
 
     assert wait({"retry-after": "7"}) == 7
     assert wait({"retry-after": "7", "retry-after-ms": "250"}) == 0.25
@@ -114,7 +114,7 @@ def test_rate_limit_headers_give_the_wait_for_one_more_request():
             f"x-ratelimit-{field}-{unit}": v for field, v in (("remaining", left), ("limit", limit), ("reset", reset))
         }
 
-    assert pause_for(headers("requests", "0", "60", "1m0s"), 10) == 1
-    assert pause_for(headers("requests", "1", "60", "59s"), 10) == 0
-    assert pause_for(headers("tokens", "0", "1000", "500ms"), 100) == pytest.approx(0.05)
-    assert pause_for(headers("tokens", "many", "", ""), 100) == 0
+    assert read_pause(headers("requests", "0", "60", "1m0s"), 10) == 1
+    assert read_pause(headers("requests", "1", "60", "59s"), 10) == 0
+    assert read_pause(headers("tokens", "0", "1000", "500ms"), 100) == pytest.approx(0.05)
+    assert read_pause(headers("tokens", "many", "", ""), 100) == 0

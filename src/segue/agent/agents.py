@@ -7,17 +7,17 @@ from msgspec import Struct
 
 from segue.agent.session import Session
 from segue.agent.step import step
-from segue.agent.toolbox import Approve
+from segue.agent.tool_runner import Approve
 from segue.agent.turn import enclosing
 from segue.core.errors import Error, SessionError
 from segue.core.inputs import Input
 from segue.core.json import dumps
 from segue.core.messages import ToolCall
 from segue.core.replies import Output, Reply
-from segue.core.requests import Options, Settings, booking, build, checked
+from segue.core.requests import Options, Settings, attribution, build_request, validate_options
 from segue.core.streams import AsyncStream, Stream
 from segue.core.tools import Tool
-from segue.handoff.quoting import enclosed
+from segue.handoff.quoting import wrap_in_tag
 from segue.routing.router import Router
 
 MAX_DEPTH = 6
@@ -43,8 +43,8 @@ class Agent(Generic[Output]):
         outer = enclosing.get()
         if len(outer) >= MAX_DEPTH:
             raise SessionError(f"Agents are nested more than {MAX_DEPTH} deep. Do this part without delegating it.")
-        inherited = booking(outer[-1].options) | {"purpose": "subagent"} if outer else Options()
-        return self._open(None, inherited | self.options | checked(options), False)
+        inherited = attribution(outer[-1].options) | {"purpose": "subagent"} if outer else Options()
+        return self._open(None, inherited | self.options | validate_options(options), False)
 
     async def arun(self, messages: Input, **options: Unpack[Options]) -> Reply[Output]:
         """Work on a task until it is answered. The reply's usage and cost are those of all its steps."""
@@ -64,7 +64,7 @@ class Agent(Generic[Output]):
 
     def session(self, id: str | None = None, **options: Unpack[Settings]) -> Session:
         """A stored conversation with this agent."""
-        return self._open(id, self.options | checked(options), True)
+        return self._open(id, self.options | validate_options(options), True)
 
     def as_tool(self, name: str | None = None, description: str | None = None, timeout: float = 900) -> Tool:
         """This agent as a tool for another."""
@@ -102,9 +102,9 @@ def approver(router: Router, policy: str) -> Approve:
     async def judge(call: ToolCall) -> bool | str:
         outer = enclosing.get()
         options: Options = {"purpose": "classify", "system": _JUDGE + policy, "output": _Verdict, "reasoning": "off"}
-        options |= booking(outer[-1].options) if outer else Options()
-        text = enclosed("call", "", [dumps({"name": call.name, "arguments": call.arguments}).decode()])
-        request = build(text, options | {"fit": False, "cache": False}, outer[-1].session if outer else None)
+        options |= attribution(outer[-1].options) if outer else Options()
+        text = wrap_in_tag("call", "", [dumps({"name": call.name, "arguments": call.arguments}).decode()])
+        request = build_request(text, options | {"fit": False, "cache": False}, outer[-1].session if outer else None)
         try:
             near = (await router.peek(outer[-1])).first if outer else None
             verdict = (await step(router, request, None, near=near)).output

@@ -9,31 +9,33 @@ from collections.abc import Callable
 import msgspec
 from msgspec.structs import replace
 
+from segue.calls.health_checks import fetch
 from segue.core import tokens
 from segue.core.errors import ConfigError, ProviderError
 from segue.core.extras import require
 from segue.core.json import dumps
 from segue.core.messages import Message
 from segue.core.views import View
-from segue.handoff import view_for
-from segue.handoff.fitting import Fitting
-from segue.handoff.quoting import readable
-from segue.routing.checks import fetch
+from segue.handoff import build_view
+from segue.handoff.quoting import quotable_text
+from segue.handoff.window.manager import WindowManager
 from segue.routing.targets import Target
-from segue.transport.http import Pools
+from segue.transport.http import ConnectionPools
 
 log = logging.getLogger("segue")
 
 Counter = Callable[[str], int]
 
 
-async def count_exactly(pools: Pools, target: Target, fitting: Fitting, counter: Counter | None) -> None:
+async def count_exactly(
+    pools: ConnectionPools, target: Target, fitting: WindowManager, counter: Counter | None
+) -> None:
     """Count the view, if it is large enough for the estimate's error to matter."""
     model = target.model
     fitted = fitting.fitted(model)
     if fitted.tokens * 4 < fitting.limit(model):
         return None
-    view = view_for(replace(fitting.request, messages=fitted.messages), model)
+    view = build_view(replace(fitting.request, messages=fitted.messages), model)
     if counter is None and model.facts.counter == "provider":
         if target.format.count is None:
             raise ConfigError(f"{model.api} has no endpoint that counts tokens. Use tiktoken:… or tokenizers:….")
@@ -57,8 +59,8 @@ def _count(view: View, counter: Counter) -> int:
 
 def _counted(message: Message, counter: Counter) -> int:
     """Text is counted; the chat template and media are still estimated."""
-    text = readable(message)
-    return counter(text) + max(tokens.of_message(message) - tokens.of_text(text), 0)
+    text = quotable_text(message)
+    return counter(text) + max(tokens.estimate_message(message) - tokens.estimate_text(text), 0)
 
 
 @functools.cache

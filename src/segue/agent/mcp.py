@@ -6,13 +6,13 @@ import contextlib
 import os
 from typing import Any
 
-from segue.config import resolved
+from segue.config import expand_variables
 from segue.config.settings import McpServer
 from segue.core import bridge
 from segue.core.errors import ConfigError
 from segue.core.extras import require
 from segue.core.json import dumps
-from segue.core.messages import Audio, File, Image, Text, ToolResult, media
+from segue.core.messages import Audio, File, Image, Text, ToolResult, make_media
 from segue.core.secret import redact
 from segue.core.tools import Tool
 from segue.transport.proxies import is_loopback
@@ -35,7 +35,7 @@ class McpSource:
 
     async def close(self) -> None:
         if self._running and self._running[2] == os.getpid():
-            await bridge.on_background(bridge.stop(self._running[0]))
+            await bridge.on_background(bridge.cancel_and_wait(self._running[0]))
 
     async def _client(self) -> Any:
         """The connection, made anew if there is none or it has ended."""
@@ -64,12 +64,12 @@ class McpSource:
     async def _transport(self, stack: contextlib.AsyncExitStack) -> Any:
         mcp, server, path = require("mcp", "mcp"), self.server, f"mcp.{self._name}"
         if server.command:
-            command, *args = (resolved(word, path) for word in (server.command, *server.args))
-            env = {name: resolved(value, path) for name, value in server.env.items()}
+            command, *args = (expand_variables(word, path) for word in (server.command, *server.args))
+            env = {name: expand_variables(value, path) for name, value in server.env.items()}
             # The SDK passes on only a few harmless variables, so the server does not see the user's keys.
             return mcp.StdioServerParameters(command=command, args=args, env=env, cwd=server.cwd)
-        http, url = require("httpx2", "mcp"), resolved(server.url or "", path)
-        headers = {name: resolved(value, path) for name, value in server.headers.items()}
+        http, url = require("httpx2", "mcp"), expand_variables(server.url or "", path)
+        headers = {name: expand_variables(value, path) for name, value in server.headers.items()}
         options = {
             "headers": headers,
             "timeout": http.Timeout(30, read=None),
@@ -111,5 +111,5 @@ def _part(content: Any) -> Text | Image | Audio | File:
     if (text := getattr(inner, "text", None)) is not None:
         return Text(text)
     if data := getattr(inner, "data", None) or getattr(inner, "blob", None):
-        return media(base64.b64decode(data), inner.mime_type or "application/octet-stream")
+        return make_media(base64.b64decode(data), inner.mime_type or "application/octet-stream")
     return Text(content.model_dump_json(exclude_none=True))

@@ -8,26 +8,26 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from segue.agent import metadata as notes
-from segue.agent.shelf import Loaded, Shelf
+from segue.agent.repository import SessionRepository, SessionSnapshot
 from segue.agent.step import fits, with_defaults
 from segue.agent.summaries import summarise
-from segue.agent.turn import Conduct, Turn, append, begin, fitting_fields, fitting_for
+from segue.agent.turn import AgentSettings, Turn, append, begin, fitting_fields, fitting_for
 from segue.core import bridge, tokens
 from segue.core.bridge import sync
 from segue.core.errors import ConfigError, InputError, SessionError
 from segue.core.events import Sink
-from segue.core.inputs import Input, storable
+from segue.core.inputs import Input, to_storable_messages
 from segue.core.json import Json
 from segue.core.messages import Message
 from segue.core.replies import Change, Reply
-from segue.core.requests import Options, Request, build, checked
+from segue.core.requests import Options, Request, build_request, validate_options
 from segue.core.streams import AsyncStream, Stream
-from segue.handoff import view_for
-from segue.handoff.fit import CannotFit
-from segue.handoff.recall import Index
+from segue.handoff import build_view
+from segue.handoff.recall.index import Index
+from segue.handoff.window.planner import CannotFitError
 from segue.routing.router import Router
 from segue.routing.targets import Target
-from segue.stores import Head
+from segue.storage import Head
 
 
 class Context(Struct, frozen=True):
@@ -48,10 +48,10 @@ class Session:
     def __init__(
         self,
         router: Router,
-        shelf: Shelf,
+        shelf: SessionRepository,
         id: str | None,
         options: Options,
-        conduct: Conduct,
+        conduct: AgentSettings,
         metadata: Json | None = None,
     ) -> None:
         if id is not None and not (isinstance(id, str) and 0 < len(id) <= 500):
@@ -78,14 +78,16 @@ class Session:
         if (user := self._options.get("user")) is not None and head.user != user:
             raise SessionError(f"The session {self.id} does not belong to the user {user}.")
 
-    async def _read(self) -> Loaded:
+    async def _read(self) -> SessionSnapshot:
         """The session as it is, or as it would begin."""
         if loaded := await self._shelf.read(self.id):
             self._owned(loaded.head)
             return loaded
-        return Loaded(Head(id=self.id, epoch="", user=self._options.get("user"), fields=self._given()), [], Index())
+        return SessionSnapshot(
+            Head(id=self.id, epoch="", user=self._options.get("user"), fields=self._given()), [], Index()
+        )
 
-    async def _open(self) -> Loaded:
+    async def _open(self) -> SessionSnapshot:
         """The session as it is stored, with a system prompt or metadata that it was opened with."""
         loaded = await self._read()
         if not loaded.head.epoch:
@@ -98,7 +100,7 @@ class Session:
             return self._settled(loaded)
         return self._settled(await self._read())
 
-    def _settled(self, loaded: Loaded) -> Loaded:
+    def _settled(self, loaded: SessionSnapshot) -> SessionSnapshot:
         # From here on the stored metadata counts, so that opening does not undo a later assignment.
         self._metadata = None
         return loaded
@@ -108,7 +110,7 @@ class Session:
         options: Any = {name: value for name, value in stored.items() if value} | self._options | given
         if style := notes.from_fields(fields).get("style"):
             options["system"] = f"{options.get('system', '')}\n\nStyle: {style}".strip()
-        return replace(build((), options, self.id), messages=messages)
+        return replace(build_request((), options, self.id), messages=messages)
 
     async def turn(self, new: list[Message], options: Options, sink: Sink | None) -> Reply:
         """What `send` and `stream` both do, with checked options."""
@@ -128,21 +130,21 @@ class Session:
 
         The reply's usage, cost and attempts are those of the whole turn. Options hold for this turn only.
         """
-        return await self.turn(storable(messages), checked(options), None)
+        return await self.turn(to_storable_messages(messages), validate_options(options), None)
 
     send = sync(asend)
 
     def astream(self, messages: Input = (), **options: Unpack[Options]) -> AsyncStream:
         """As `asend`, with the events of every step, tool calls and results among them."""
-        new, given = storable(messages), checked(options)
+        new, given = to_storable_messages(messages), validate_options(options)
         return AsyncStream(lambda sink: self.turn(new, given, sink))
 
     def stream(self, messages: Input = (), **options: Unpack[Options]) -> Stream:
         """As `send`, with the events of every step, tool calls and results among them."""
-        new, given = storable(messages), checked(options)
+        new, given = to_storable_messages(messages), validate_options(options)
         return Stream(lambda sink: self.turn(new, given, sink))
 
-    async def _aimed(self, loaded: Loaded, model: str | None) -> tuple[Request, Target]:
+    async def _aimed(self, loaded: SessionSnapshot, model: str | None) -> tuple[Request, Target]:
         """The request that the history makes for a model, and the target that it would go to first."""
         request = self._request(loaded.head, loaded.head.fields, loaded.messages, {"model": model} if model else {})
         plan = await self._router.peek(request)
@@ -164,11 +166,11 @@ class Session:
             if fits(request):
                 fitted = fitting_for(self._router, request, loaded.head.fields).fitted(target.model)
                 request, changes = replace(request, messages=fitted.messages), changes + fitted.changes
-        except CannotFit as problem:
+        except CannotFitError as problem:
             changes.append(Change("fit", problem.message))
         # The next message will be the user's, so the history's ending needs no repair.
         request = replace(request, messages=[*request.messages, Message.of("user", "…")])
-        return changes + view_for(request, target.model).changes
+        return changes + build_view(request, target.model).changes
 
     preview = sync(apreview)
 
@@ -183,7 +185,7 @@ class Session:
 
     async def aadd(self, messages: Input) -> None:
         """Add messages to the history without calling a model."""
-        new = storable(messages)
+        new = to_storable_messages(messages)
         async with self._shelf.turn(self.id):
             await append(self._shelf, await self._open(), new, {"unfinished": None})
 
@@ -240,9 +242,9 @@ class Session:
         fitting = fitting_for(self._router, request, loaded.head.fields)
         fitted, anchor = fitting.fitted(target.model), fitting.anchor(target.model)
         parts = {
-            "system": tokens.of_text(request.options.get("system") or ""),
-            "tools": tokens.of_tools(request.tools),
-            "summary": tokens.of_text(fitted.layout.note),
+            "system": tokens.estimate_text(request.options.get("system") or ""),
+            "tools": tokens.estimate_tools(request.tools),
+            "summary": tokens.estimate_text(fitted.layout.note),
             "recalled": fitted.recalled,
         }
         parts["messages"] = max(fitted.tokens - sum(parts.values()), 0)
@@ -266,7 +268,7 @@ class Session:
         loaded = await self._read()
         request = self._request(loaded.head, loaded.head.fields, loaded.messages, {})
         anchor = fitting_for(self._router, request, loaded.head.fields).state.anchor
-        return anchor.real(tokens.of_whole(request))
+        return anchor.real(tokens.estimate_request(request))
 
     @property
     def tokens(self) -> int:

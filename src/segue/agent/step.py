@@ -11,18 +11,18 @@ from segue.agent.summaries import summarise
 from segue.core.errors import Error, OutputError
 from segue.core.events import Restart, Sink
 from segue.core.messages import Message
-from segue.core.replies import Reply, joined
+from segue.core.replies import Reply, merge_replies
 from segue.core.requests import Request
-from segue.core.schemas import parse
-from segue.handoff.fit import CannotFit
-from segue.handoff.fitting import Fitting
+from segue.core.schemas import parse_output
+from segue.handoff.window.manager import WindowManager
+from segue.handoff.window.planner import CannotFitError
 from segue.routing.router import Router
 from segue.routing.routes import Plan
 from segue.routing.targets import Target
 
 _CORRECTIONS = 2
 
-MakeFitting = Callable[[Request], Awaitable[Fitting]]
+MakeFitting = Callable[[Request], Awaitable[WindowManager]]
 
 
 def with_defaults(request: Request, plan: Plan) -> Request:
@@ -48,15 +48,15 @@ async def step(
     plan = await router.plan(request, near)
     fitting = None
     if fits(effective := with_defaults(request, plan)):
-        fitting = await make(effective) if make else Fitting(effective, router.config.sessions.fit_threshold)
-        with contextlib.suppress(CannotFit):
+        fitting = await make(effective) if make else WindowManager(effective, router.config.sessions.fit_threshold)
+        with contextlib.suppress(CannotFitError):
             await _prepare(router, plan, fitting, counter)
     reply = await router.chat(request, plan, sink, fitting)
     if (kind := request.options.get("output")) is None or reply.tool_calls:
         return reply
     for left in range(_CORRECTIONS, -1, -1):
         try:
-            return replace(reply, output=parse(reply.text, kind))
+            return replace(reply, output=parse_output(reply.text, kind))
         except ValueError as problem:
             wrong = f"The answer does not match the output's schema: {problem}"
         if not left or reply.stop in ("length", "content_filter") or (sink and not sink.retractable):
@@ -65,7 +65,7 @@ async def step(
             await sink.send([Restart(wrong)])
         asking = [reply.message, Message.of("user", f"{wrong}\nAnswer again, with the corrected JSON alone.")]
         try:
-            reply = joined(reply, await router.chat(request, plan, sink, fitting, then=asking))
+            reply = merge_replies(reply, await router.chat(request, plan, sink, fitting, then=asking))
         except Error as error:
             error.attempts = reply.attempts + error.attempts
             raise
@@ -77,7 +77,7 @@ async def step(
     raise failure
 
 
-async def _prepare(router: Router, plan: Plan, fitting: Fitting, counter: Counter | None) -> None:
+async def _prepare(router: Router, plan: Plan, fitting: WindowManager, counter: Counter | None) -> None:
     """Count and summarise for the first target. Whatever fails here is met again, and reported, in the attempt loop."""
     target, request = plan.first, fitting.request
     try:

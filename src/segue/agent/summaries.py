@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from segue.core import tokens
 from segue.core.errors import ContextOverflowError, Error
 from segue.core.messages import Message
-from segue.handoff.fitting import Fitting
-from segue.handoff.layout import Summary
-from segue.handoff.quoting import enclosed, readable
-from segue.handoff.shrink import clip_text
+from segue.handoff.quoting import quotable_text, wrap_in_tag
+from segue.handoff.window.layout import Summary
+from segue.handoff.window.manager import WindowManager
+from segue.handoff.window.shrink import clip_text
 from segue.routing.router import Router, aside
 from segue.routing.targets import Target
 
@@ -27,12 +27,12 @@ _PIECE = 100_000
 _TOOL_RESULT = 300
 
 
-async def summarise(router: Router, fitting: Fitting, near: Target, upto: int, always: bool = False) -> None:
+async def summarise(router: Router, fitting: WindowManager, near: Target, upto: int, always: bool = False) -> None:
     """Extend `fitting.summary` towards message `upto`. What a failure leaves undone waits for next time."""
     request, limit = fitting.request, fitting.limit(near.model)
     behind = 0
     for at in range(fitting.summary.upto, upto):
-        if (behind := behind + tokens.of_message(request.messages[at])) * 4 > limit:
+        if (behind := behind + tokens.estimate_message(request.messages[at])) * 4 > limit:
             break
     # In a small window the cut moves at every turn, and a call for each would cost more than the turn.
     if not behind or (behind * 4 <= limit and fitting.summary.text and not always):
@@ -48,15 +48,15 @@ async def summarise(router: Router, fitting: Fitting, near: Target, upto: int, a
                 facts, before = plan.first.model.facts, fitting.summary
                 window = facts.max_input or facts.window or (limit if plan.first is near else 32_000)
                 size = min(size, window // 8)
-                room = min(room, window * 2 // 3 - 2 * size - tokens.of_text(prompt))
+                room = min(room, window * 2 // 3 - 2 * size - tokens.estimate_text(prompt))
                 turns, end = _piece(request.messages, before.upto, upto, room)
-                text = f"{enclosed('notes', '', [clip_text(before.text, size)])}\n{enclosed('turns', '', turns)}"
+                text = f"{wrap_in_tag('notes', '', [clip_text(before.text, size)])}\n{wrap_in_tag('turns', '', turns)}"
                 # A model that must reason needs room for that beside the notes.
                 asking = aside(request, "summary", prompt, text, size + (4000 if facts.thinks else size // 4))
                 try:
                     notes = (await router.chat(asking, plan, attempts=1)).text.strip()
                 except ContextOverflowError:
-                    if (room := min(room, tokens.of_text(text)) // 2) < 100:
+                    if (room := min(room, tokens.estimate_text(text)) // 2) < 100:
                         raise
                     continue
                 if not notes:
@@ -73,8 +73,8 @@ def _piece(history: Sequence[Message], start: int, upto: int, room: int) -> tupl
     left = room
     for at in range(start, upto):
         most = min(room, _TOOL_RESULT) if history[at].role == "tool" else room
-        turn = f"{history[at].role}: {clip_text(readable(history[at]), most)}"
-        if (left := left - tokens.of_text(turn)) < 0 and turns:
+        turn = f"{history[at].role}: {clip_text(quotable_text(history[at]), most)}"
+        if (left := left - tokens.estimate_text(turn)) < 0 and turns:
             return turns, at
         turns.append(turn)
     return turns, upto

@@ -12,8 +12,8 @@ from segue.agent.agents import Agent
 from segue.core import bridge
 from segue.core.errors import Error, InputError, OutputError
 from segue.core.replies import Attempt, Output, Reply, total_cost
-from segue.core.requests import Options, booking, checked
-from segue.handoff.quoting import enclosed
+from segue.core.requests import Options, attribution, validate_options
+from segue.handoff.quoting import wrap_in_tag
 from segue.routing.budgets import metered
 
 _PLAN = """\
@@ -115,16 +115,16 @@ class Team(Generic[Output]):
         """Plan, run the subtasks and merge. Options go to the lead; `user`, `project` and `tags` to everyone."""
         if _depth.get() >= _MAX_DEPTH:
             raise InputError(f"Teams are nested more than {_MAX_DEPTH} deep.")
-        token, given = _depth.set(_depth.get() + 1), checked(options)
+        token, given = _depth.set(_depth.get() + 1), validate_options(options)
         try:
             with metered() as whole:
                 with metered(self._max_cost):
                     parts = await self._carry_out(
-                        task, await self._plan(task, given), booking(self.lead.options | given)
+                        task, await self._plan(task, given), attribution(self.lead.options | given)
                     )
                 results = [_report(part) for part in parts]
                 closing = "Answer the task from these results. Say plainly what is missing because a subtask failed."
-                reply = await self.lead.arun("\n\n".join([enclosed("task", "", [task]), *results, closing]), **given)
+                reply = await self.lead.arun("\n\n".join([wrap_in_tag("task", "", [task]), *results, closing]), **given)
         except Error as error:
             error.attempts = tuple(whole.attempts)
             raise
@@ -138,7 +138,7 @@ class Team(Generic[Output]):
 
     async def _plan(self, task: str, options: Options) -> list[Subtask]:
         experts = "\n".join(f"- {name}: {expert.description}" for name, expert in self.experts.items())
-        asking = f"{enclosed('task', '', [task])}\n\n{_PLAN.format(most=self._most, experts=experts)}"
+        asking = f"{wrap_in_tag('task', '', [task])}\n\n{_PLAN.format(most=self._most, experts=experts)}"
         planning: Options = options | {"output": _Plan, "tools": [], "tool_choice": "auto"}
         wrong = ""
         for _ in range(3):
@@ -168,7 +168,7 @@ class Team(Generic[Output]):
             needed = [await running[id] for id in subtask.needs]
             if missing := [part.subtask.id for part in needed if part.error]:
                 return Part(subtask, error=f"Not begun, as {', '.join(missing)} failed.")
-            context = [enclosed("task", "The overall task, for context.", [task]), *map(_report, needed)]
+            context = [wrap_in_tag("task", "The overall task, for context.", [task]), *map(_report, needed)]
             expert = self.experts[subtask.expert]
             options: Options = booked | {"purpose": expert.options.get("purpose") or "subagent"}
             with metered() as meter:
@@ -183,9 +183,9 @@ class Team(Generic[Output]):
         try:
             return tuple(await asyncio.gather(*running.values()))
         finally:
-            await bridge.stop(*running.values())
+            await bridge.cancel_and_wait(*running.values())
 
 
 def _report(part: Part) -> str:
     heading = f"{part.subtask.id}, by {part.subtask.expert}: {part.subtask.instructions}"
-    return enclosed("result", heading, [*([f"FAILED: {part.error}"] if part.error else []), part.text])
+    return wrap_in_tag("result", heading, [*([f"FAILED: {part.error}"] if part.error else []), part.text])

@@ -10,19 +10,19 @@ from msgspec.structs import replace
 from segue.agent import metadata
 from segue.agent.counting import Counter
 from segue.agent.remembering import recall_memories
-from segue.agent.shelf import Loaded, Shelf
+from segue.agent.repository import SessionRepository, SessionSnapshot
 from segue.agent.step import step
-from segue.agent.toolbox import Toolbox
+from segue.agent.tool_runner import ToolRunner
 from segue.core.errors import Error, InputError, SessionError
 from segue.core.events import Sink
-from segue.core.inputs import sendable
+from segue.core.inputs import require_content
 from segue.core.json import Json
 from segue.core.messages import Message, ToolCall, ToolResult
-from segue.core.replies import Reply, joined
+from segue.core.replies import Reply, merge_replies
 from segue.core.requests import Request
-from segue.handoff.fitting import Fitting
-from segue.handoff.layout import FitState, Summary
-from segue.handoff.recall import Index
+from segue.handoff.recall.index import Index
+from segue.handoff.window.layout import Summary, WindowState
+from segue.handoff.window.manager import WindowManager
 from segue.memory.extraction import Extractor
 from segue.routing.router import Router
 from segue.telemetry import traces
@@ -33,10 +33,10 @@ enclosing: ContextVar[tuple[Request, ...]] = ContextVar("segue_enclosing", defau
 """The requests of the turns whose tools the present code runs in, the outermost first."""
 
 
-class Conduct(msgspec.Struct, frozen=True, kw_only=True):
+class AgentSettings(msgspec.Struct, frozen=True, kw_only=True):
     """How a session works, beside the options of its calls."""
 
-    toolbox: Toolbox
+    toolbox: ToolRunner
     max_steps: int
     counter: Counter | None
     extractor: Extractor | None
@@ -49,13 +49,13 @@ def _stored(fields: Json, name: str, kind: type[T]) -> T:
     return msgspec.convert(fields.get(name) or {}, kind, str_keys=True)
 
 
-def fitting_for(router: Router, request: Request, fields: Json, index: Index | None = None) -> Fitting:
+def fitting_for(router: Router, request: Request, fields: Json, index: Index | None = None) -> WindowManager:
     """Fitting that goes on from what a session has stored."""
-    state, summary = _stored(fields, "fit", FitState), _stored(fields, "summary", Summary)
-    return Fitting(request, router.config.sessions.fit_threshold, state, summary, index)
+    state, summary = _stored(fields, "fit", WindowState), _stored(fields, "summary", Summary)
+    return WindowManager(request, router.config.sessions.fit_threshold, state, summary, index)
 
 
-def fitting_fields(fitting: Fitting, before: Json) -> Json:
+def fitting_fields(fitting: WindowManager, before: Json) -> Json:
     """What a session must store of a fitting, as far as it has changed."""
     fields = msgspec.to_builtins({"fit": fitting.state, "summary": fitting.summary}, str_keys=True)
     if fitting.state.layout.digest:
@@ -63,22 +63,24 @@ def fitting_fields(fitting: Fitting, before: Json) -> Json:
     return {name: value for name, value in fields.items() if value != before.get(name)}
 
 
-async def append(shelf: Shelf, loaded: Loaded, messages: list[Message], fields: Json) -> Loaded:
+async def append(
+    shelf: SessionRepository, loaded: SessionSnapshot, messages: list[Message], fields: Json
+) -> SessionSnapshot:
     """Store messages, provided that nobody else has since."""
     head = loaded.head
     if not await shelf.store.append(head.id, head.epoch, len(loaded.messages), messages, fields):
         raise SessionError(f"The session {head.id} was changed or deleted during this turn. Send the message again.")
     head = replace(head, length=len(loaded.messages) + len(messages), fields=head.fields | fields)
-    return shelf.keep(Loaded(head, loaded.messages + messages, loaded.index))
+    return shelf.keep(SessionSnapshot(head, loaded.messages + messages, loaded.index))
 
 
-async def begin(shelf: Shelf, id: str, user: str | None, messages: list[Message], fields: Json) -> None:
+async def begin(shelf: SessionRepository, id: str, user: str | None, messages: list[Message], fields: Json) -> None:
     """Store a new session that already has a history."""
     async with shelf.turn(id):
         if await shelf.read(id):
             raise SessionError(f"There is already a session {id}. Choose another id, or delete it first.")
         # What describes the messages is stored with them, so that a crash between the two steps harms nothing.
-        await append(shelf, Loaded(await shelf.store.create(id, user, {}), [], Index()), messages, fields)
+        await append(shelf, SessionSnapshot(await shelf.store.create(id, user, {}), [], Index()), messages, fields)
 
 
 class Turn:
@@ -87,21 +89,21 @@ class Turn:
     def __init__(
         self,
         router: Router,
-        shelf: Shelf,
-        loaded: Loaded,
+        shelf: SessionRepository,
+        loaded: SessionSnapshot,
         request_for: Callable[[Json, list[Message]], Request],
-        conduct: Conduct,
+        conduct: AgentSettings,
         sink: Sink | None,
     ) -> None:
         self._router, self._shelf, self._loaded, self._request_for = router, shelf, loaded, request_for
         self._conduct, self._sink = conduct, sink
-        self._fitting: Fitting | None = None
+        self._fitting: WindowManager | None = None
         self._total: Reply | None = None
 
     async def run(self, new: list[Message]) -> Reply:
         """The last reply, with the usage, cost and attempts of all steps."""
         try:
-            with traces.agent(self._conduct.name, self._loaded.head.id):
+            with traces.agent_span(self._conduct.name, self._loaded.head.id):
                 return await self._steps(self._unsent(new), self._conduct.max_steps)
         except Error as error:
             error.attempts = (self._total.attempts if self._total else ()) + error.attempts
@@ -115,7 +117,7 @@ class Turn:
         if unfinished is not None and new and history[unfinished[0] : unfinished[1]] == new:
             self._span = unfinished
             return []
-        sendable(new or history)
+        require_content(new or history)
         self._span = [len(history), len(history) + len(new)]
         if results := [part for message in new for part in message.parts if isinstance(part, ToolResult)]:
             calls = {call.id for message in (*history, *new) for call in message.tool_calls}
@@ -169,10 +171,10 @@ class Turn:
                     self._loaded.head.id, {"summary": msgspec.to_builtins(self._fitting.summary)}
                 )
             raise
-        self._total = joined(self._total, reply)
+        self._total = merge_replies(self._total, reply)
         return self._total
 
-    async def _make_fitting(self, request: Request) -> Fitting:
+    async def _make_fitting(self, request: Request) -> WindowManager:
         self._fitting = fitting_for(self._router, request, self._loaded.head.fields, self._loaded.index)
         if extractor := self._conduct.extractor:
             state = self._fitting.state

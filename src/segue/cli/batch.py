@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from segue.calls.batches import batch
 from segue.cli import calls, terminal
 from segue.cli.opening import open_client
 from segue.cli.results import Results
@@ -20,8 +21,7 @@ from segue.client import Client
 from segue.core.errors import Error, InputError
 from segue.core.json import Json, dumps
 from segue.core.replies import total_cost
-from segue.core.requests import Options, checked
-from segue.routing.batches import batch
+from segue.core.requests import Options, validate_options
 
 _FAILURES_SHOWN = 20
 
@@ -137,7 +137,7 @@ async def _answer(client: Client, line: Line, model: str | None, options: Option
             raise InputError(line.problem or "Give either `prompt`, a string, or `messages`, a list.")
         if isinstance(prompt, str) and not prompt.strip():
             raise InputError("The prompt is empty.")
-        given: Any = options | checked(fields)
+        given: Any = options | validate_options(fields)
         if "purpose" not in given:
             given.setdefault("model", model)
         reply = await client.achat(prompt or messages or (), **calls.with_ceiling(given.get("model"), given))

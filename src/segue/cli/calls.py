@@ -10,7 +10,7 @@ from segue.core import bridge
 from segue.core.errors import ConfigError
 from segue.core.json import Json
 from segue.core.replies import Reply
-from segue.core.requests import Level, Options, Request, checked
+from segue.core.requests import Level, Options, Request, validate_options
 from segue.routing.routes import Plan
 
 _CEILINGS: dict[str | None, Options] = {f"local/{local.FALLBACK}": {"max_tokens": 300}}
@@ -31,7 +31,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def options_of(args: argparse.Namespace) -> Options:
     """The options that the user gave."""
     names = ("model", "system", "reasoning", "max_tokens", "temperature", "user", "project")
-    return checked({name: vars(args)[name] for name in names})
+    return validate_options({name: vars(args)[name] for name in names})
 
 
 def with_ceiling(model: str | None, options: Options) -> Options:

@@ -10,19 +10,19 @@ from collections.abc import Awaitable, Iterator
 
 from msgspec import Struct
 
+from segue.calls.health_checks import fetch
 from segue.cli import explain, terminal
 from segue.cli.models import key_variable
 from segue.cli.opening import open_client
 from segue.client import Client
 from segue.config.loading import default_path
 from segue.config.settings import Instance
-from segue.config.validation import as_route, instances, onward
+from segue.config.validation import as_route, instances_of, routes_after
 from segue.core import bridge
 from segue.core.errors import ConfigError, Error
 from segue.core.messages import Message
 from segue.core.requests import Options, Request
 from segue.core.secret import redact
-from segue.routing.checks import fetch
 from segue.routing.routes import Plan
 from segue.routing.targets import Target
 from segue.transport.proxies import choose_proxy
@@ -91,8 +91,8 @@ def _instances(client: Client) -> Iterator[tuple[Instance, bool]]:
 
     def reached(name: str) -> Iterator[Instance]:
         route = as_route(config.routes.get(name, name), config)
-        yield from instances(route)
-        for other in onward(route):
+        yield from instances_of(route)
+        for other in routes_after(route):
             yield from reached(other)
 
     silent = [name for purpose, name in config.purposes.items() if purpose in ("embed", "image")]

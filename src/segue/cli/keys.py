@@ -10,7 +10,7 @@ from segue.core import bridge
 from segue.core.errors import InputError
 from segue.core.json import dumps
 from segue.gateway.keys import Key, Keys
-from segue.routing.limits import Caps
+from segue.routing.limits import RateLimits
 
 _CAPS = {"rpm": "requests a minute", "tpm": "tokens a minute", "concurrency": "requests at a time"}
 
@@ -57,7 +57,7 @@ def _key(args: argparse.Namespace) -> Key:
         name=args.name,
         admin=args.admin,
         routes=tuple(args.routes.replace(",", " ").split()),
-        caps=Caps(**caps),
+        caps=RateLimits(**caps),
         budgets=() if args.budget is None else (Budget(usd=args.budget, by="key", per=args.per),),
     )
 

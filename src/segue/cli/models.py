@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 
+from segue.calls.discovery import live_models
 from segue.catalog.facts import Facts
 from segue.cli import terminal
 from segue.cli.opening import open_client
@@ -14,7 +15,6 @@ from segue.config.settings import Provider
 from segue.core import bridge
 from segue.core.errors import Error, InputError
 from segue.core.json import Json, dumps
-from segue.routing.discovery import live_models
 
 _FEATURES = {"T": "tools", "R": "reasoning", "V": "vision", "P": "pdf", "A": "audio", "S": "structured"}
 

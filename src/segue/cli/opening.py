@@ -13,7 +13,7 @@ from segue.cli import terminal
 from segue.client import Client
 from segue.config import Config, load
 from segue.core.secret import Secret
-from segue.memory.memories import default_database
+from segue.storage import default_database
 
 
 class _Warnings(logging.Handler):

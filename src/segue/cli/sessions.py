@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from segue.agent.shelf import Loaded
+from segue.agent.repository import SessionSnapshot
 from segue.agent.turn import begin
 from segue.cli import terminal
 from segue.cli.opening import open_client
@@ -18,10 +18,10 @@ from segue.cli.watching import tool_line
 from segue.client import Client
 from segue.core import bridge
 from segue.core.errors import InputError, SessionError
-from segue.core.inputs import storable
+from segue.core.inputs import to_storable_messages
 from segue.core.json import Json, dumps
 from segue.core.messages import Media, Message, Text, ToolCall, ToolResult
-from segue.handoff.layout import FitState, Summary
+from segue.handoff.window.layout import Summary, WindowState
 
 VERSION = 1
 
@@ -41,7 +41,7 @@ class _Fields(Struct):
 
     model: str | None = None
     system: str | None = None
-    fit: FitState | None = None
+    fit: WindowState | None = None
     summary: Summary | None = None
     unfinished: tuple[int, int] | None = None
 
@@ -75,7 +75,7 @@ def run(args: argparse.Namespace) -> None:
         args.action(client, args)
 
 
-def _read(client: Client, id: str) -> Loaded:
+def _read(client: Client, id: str) -> SessionSnapshot:
     if loaded := bridge.run(client.shelf.read(id)):
         return loaded
     raise SessionError(f"There is no session {id}. `segue sessions` lists them.")
@@ -147,7 +147,7 @@ def _import(client: Client, args: argparse.Namespace) -> None:
 def _parse(data: bytes) -> Export:
     document = msgspec.json.decode(data)
     if isinstance(document, list):
-        return Export(version=VERSION, messages=storable(msgspec.convert(document, list[Json])))
+        return Export(version=VERSION, messages=to_storable_messages(msgspec.convert(document, list[Json])))
     if not isinstance(document, dict) or document.get("format") != Export.__struct_config__.tag:
         raise InputError("it is neither an exported session nor a list of messages")
     if isinstance(version := document.get("version"), int) and version > VERSION:

@@ -8,9 +8,8 @@ from collections.abc import Callable
 from segue.cli import terminal
 from segue.cli.conversation import Conversation
 from segue.cli.terminal import counted, notice
-from segue.core.errors import InputError
+from segue.core.errors import InputError, suggest
 from segue.core.messages import attach
-from segue.core.requests import suggest
 
 _SHADES = {"system": "▓", "tools": "▚", "summary": "▒", "recalled": "▞", "messages": "█", "free": "·"}
 _KEYS = "Enter sends, Alt-Enter adds a line, Tab completes, Ctrl-C cancels a turn, Ctrl-D leaves."

@@ -13,7 +13,7 @@ from rich.text import Text
 from segue.cli import terminal
 from segue.cli.opening import open_client
 from segue.core.json import Json, dumps
-from segue.telemetry.totals import LABELS, PERIODS, TOKENS, Total, fields
+from segue.storage.ledger.totals import LABELS, PERIODS, TOKENS, Total, fields
 
 _FILTERS = ("session", "user", "project", "purpose", "model", "route", "key", "outcome")
 _BAR = 10

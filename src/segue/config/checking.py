@@ -11,8 +11,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from segue.catalog.facts import Rates
-from segue.core.errors import ConfigError
-from segue.core.requests import suggest
+from segue.core.errors import ConfigError, suggest
 from segue.core.secret import Secret
 
 VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")

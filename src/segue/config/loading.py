@@ -41,7 +41,7 @@ def load(source: ConfigSource = None) -> Config:
     return config
 
 
-def resolved(value: str, path: str) -> str:
+def expand_variables(value: str, path: str) -> str:
     """A setting at the moment of its use, when its variables must be set."""
     value = expand(value)
     if unset := VARIABLE.search(value):

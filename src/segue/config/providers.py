@@ -11,9 +11,8 @@ from segue.catalog.facts import Facts
 from segue.config.checking import check
 from segue.config.cloud import Cloud
 from segue.config.settings import Config, Provider
-from segue.core.errors import ConfigError
+from segue.core.errors import ConfigError, suggest
 from segue.core.json import Json, merge
-from segue.core.requests import suggest
 
 _PREFERRED = ("anthropic", "openai", "gemini", "deepseek")
 """Whose key the command takes first, where the environment has several."""

@@ -7,8 +7,7 @@ from segue.catalog.files import provider_names
 from segue.config.checking import VARIABLE
 from segue.config.providers import Providers
 from segue.config.settings import Config, Instance, Route
-from segue.core.errors import ConfigError
-from segue.core.requests import suggest
+from segue.core.errors import ConfigError, suggest
 
 
 def as_route(given: str | Route, config: Config) -> Route:
@@ -18,12 +17,12 @@ def as_route(given: str | Route, config: Config) -> Route:
     return Route(fallbacks=(given,)) if given in config.routes else Route(model=given)
 
 
-def instances(route: Route) -> list[Instance]:
+def instances_of(route: Route) -> list[Instance]:
     listed = [route.model, *route.instances] if route.model else route.instances
     return [Instance(model=item) if isinstance(item, str) else item for item in listed]
 
 
-def onward(route: Route) -> list[str]:
+def routes_after(route: Route) -> list[str]:
     """The routes and models that a route can lead to."""
     return [*(rule.use for rule in route.rules), *route.split, *route.fallbacks]
 
@@ -72,10 +71,10 @@ def _check_model(name: str, path: str, providers: Providers) -> None:
 
 def _check_route(name: str, config: Config, providers: Providers) -> None:
     route, path = as_route(config.routes[name], config), f"routes.{name}"
-    kinds = sum(map(bool, (instances(route), route.rules, route.split)))
+    kinds = sum(map(bool, (instances_of(route), route.rules, route.split)))
     if kinds > 1 or not (kinds or route.fallbacks):
         raise ConfigError(f"{path} needs exactly one of `instances` (or `model`), `rules` and `split`.")
-    for n, instance in enumerate(instances(route)):
+    for n, instance in enumerate(instances_of(route)):
         if instance.model in config.routes and "/" not in instance.model:
             raise ConfigError(
                 f"{path}: an instance is a model, and {instance.model} is a route. Use `fallbacks` or `split`."
@@ -83,7 +82,7 @@ def _check_route(name: str, config: Config, providers: Providers) -> None:
         _check_model(instance.model, f"{path}.instances[{n}]" if route.instances else path, providers)
     for field in route.params.keys() & {"purpose", "user", "project", "key", "tags"}:
         raise ConfigError(f"{path}.params.{field}: a route cannot say whom a call is booked to. Pass it with the call.")
-    for other in onward(route):
+    for other in routes_after(route):
         _check_name(other, path, config, providers)
     for n, rule in enumerate(route.rules):
         _pattern([rule.regex or ""], f"{path}.rules[{n}].regex")
@@ -96,7 +95,7 @@ def _check_route(name: str, config: Config, providers: Providers) -> None:
 
 
 def _check_circles(trail: tuple[str, ...], config: Config, cleared: set[str]) -> None:
-    for name in onward(as_route(config.routes[trail[-1]], config)):
+    for name in routes_after(as_route(config.routes[trail[-1]], config)):
         if name in trail:
             raise ConfigError(f"Routes go in a circle: {' -> '.join([*trail, name])}.")
         if name in config.routes and name not in cleared:

@@ -21,7 +21,7 @@ _inherited: list[object] = []
 """What a forked child has from its parent. Freeing it would shut sockets that the parent still uses."""
 
 
-def background() -> asyncio.AbstractEventLoop:
+def background_loop() -> asyncio.AbstractEventLoop:
     """The process's background loop, started on first use."""
     global _loop
     with _lock:
@@ -31,11 +31,11 @@ def background() -> asyncio.AbstractEventLoop:
         return _loop
 
 
-class Background(Generic[T]):
+class BackgroundTask(Generic[T]):
     """A coroutine running on the background loop, with the caller's context variables."""
 
     def __init__(self, work: Coroutine[Any, Any, T]) -> None:
-        self._loop = _loop or background()
+        self._loop = _loop or background_loop()
         if asyncio._get_running_loop() is self._loop:
             work.close()
             raise Error("A sync Segue call inside an async tool or hook would wait for ever. Await its `a` twin.")
@@ -68,12 +68,12 @@ class Background(Generic[T]):
 
 def run(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine from sync code."""
-    return Background(work).result()
+    return BackgroundTask(work).result()
 
 
 async def on_background(work: Coroutine[Any, Any, T]) -> T:
     """Await a coroutine that must run on the background loop, from any loop."""
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, background()))
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, background_loop()))
 
 
 def sync(method: Callable[Concatenate[S, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[S, P], T]:
@@ -102,7 +102,7 @@ def wake(waiter: asyncio.Future[None]) -> None:
             waiter.get_loop().call_soon_threadsafe(finish)
 
 
-async def stop(*tasks: asyncio.Task[Any]) -> None:
+async def cancel_and_wait(*tasks: asyncio.Task[Any]) -> None:
     """Cancel tasks and wait until they have cleaned up. What they raise is dropped."""
     for task in tasks:
         task.cancel()

@@ -8,17 +8,17 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from msgspec import Struct
 
-from segue.core.passing import Source
+from segue.core.passthrough import Original
 
 T = TypeVar("T")
 K = TypeVar("K")
 
 
 class Derived(Struct, frozen=True, dict=True):
-    source: ClassVar[Source | None] = None
+    source: ClassVar[Original | None] = None
     """How a gateway's caller wrote it. No copy has it, and it is never stored."""
 
-    def written(self, source: Source | None) -> Self:
+    def written(self, source: Original | None) -> Self:
         """This value, which must be a new one, with its source."""
         self.__dict__["source"] = source
         return self

@@ -1,5 +1,7 @@
 """What can go wrong, sorted by cause."""
 
+import difflib
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
@@ -136,3 +138,11 @@ class StreamError(ProviderError):
     advice = "Try again, or try another model."
     partial = ""
     stalled = False
+
+
+def suggest(name: object, known: Iterable[str], count: int = 1) -> str:
+    """Write the end of an error message that names the nearest of `known`, or all of them where they are few."""
+    known = sorted(known)
+    if nearest := difflib.get_close_matches(str(name), known, n=count):
+        return f" Did you mean {' or '.join(nearest)}?"
+    return f" Choose from: {', '.join(known)}." if 0 < len(known) < 40 else ""

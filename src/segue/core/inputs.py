@@ -20,7 +20,7 @@ from segue.core.messages import (
     Text,
     ToolCall,
     ToolResult,
-    media,
+    make_media,
 )
 
 Input = str | Part | Message | Mapping[str, Any] | Iterable[str | Part | Message | Mapping[str, Any]]
@@ -63,7 +63,7 @@ def to_messages(given: Input, memo: Known | None = None) -> list[Message]:
     return messages
 
 
-def sendable(messages: list[Message]) -> list[Message]:
+def require_content(messages: list[Message]) -> list[Message]:
     """`messages`, unless they say nothing."""
     for message in messages:
         if message.parts.count(_BLANK) < len(message.parts):
@@ -71,7 +71,7 @@ def sendable(messages: list[Message]) -> list[Message]:
     raise InputError("There is nothing to send.")
 
 
-def storable(given: Input) -> list[Message]:
+def to_storable_messages(given: Input) -> list[Message]:
     """Messages as a store would read them back. One that it could not read would spoil its session for good."""
     messages = to_messages(given)
     if type(given) is str:
@@ -101,20 +101,20 @@ def _remembered(given: Json, at: int, key: object, memo: Known) -> Message | Par
 def _from_dict(given: Mapping[str, Any], at: int) -> Message | Part:
     try:
         if "role" not in given and "type" in given:
-            return read_part(given)
-        return read_message(given)
+            return parse_part(given)
+        return parse_message(given)
     except KeyError as missing:
         raise InputError(f"Message {at} lacks {missing}.") from None
     except (AttributeError, TypeError, ValueError) as problem:
         raise InputError(f"Message {at} is malformed: {problem}") from None
 
 
-def read_message(given: Mapping[str, Any]) -> Message:
+def parse_message(given: Mapping[str, Any]) -> Message:
     """A message in the shape of Chat Completions."""
     role, content = given["role"], given.get("content")
     if content is None and role != "assistant":
         raise KeyError("content")
-    parts: list[Any] = [Text(content)] if isinstance(content, str) else [read_part(part) for part in content or ()]
+    parts: list[Any] = [Text(content)] if isinstance(content, str) else [parse_part(part) for part in content or ()]
     if role == "tool":
         id = _text(given["tool_call_id"], "tool_call_id")
         return Message(role, (ToolResult(id, content if isinstance(content, str) else tuple(parts)),))
@@ -123,7 +123,7 @@ def read_message(given: Mapping[str, Any]) -> Message:
             parts.insert(0, Reasoning(_text(thought, "reasoning")))
         for call in given.get("tool_calls") or ():
             id, name = _text(call.get("id") or "", "a call's id"), _text(call["function"]["name"], "a call's name")
-            parts.append(read_call(id, name, call["function"].get("arguments")))
+            parts.append(parse_tool_call(id, name, call["function"].get("arguments")))
     return Message(role, tuple(parts), pinned=bool(given.get("pinned")))
 
 
@@ -133,7 +133,7 @@ def _text(value: object, name: str) -> str:
     raise InputError(f"{name} must be a string, not a {type(value).__name__}.")
 
 
-def read_part(given: Any) -> Part:
+def parse_part(given: Any) -> Part:
     """A content part in the shape of Chat Completions."""
     if isinstance(given, str | Part):
         return Text(given) if isinstance(given, str) else given
@@ -142,26 +142,26 @@ def read_part(given: Any) -> Part:
         return Text(msgspec.convert(given["refusal" if kind == "refusal" else "text"], str))
     if kind in ("image_url", "input_image"):
         url = given["image_url"]
-        return from_url(url if isinstance(url, str) else url["url"], Image)
+        return media_from_url(url if isinstance(url, str) else url["url"], Image)
     if kind == "input_audio":
         audio = given["input_audio"]
         return Audio(
             base64.b64decode(audio["data"] + "=="), f"audio/{'mpeg' if audio['format'] == 'mp3' else audio['format']}"
         )
     if kind == "file" and "file_data" in given["file"]:
-        return from_url(given["file"]["file_data"], File, given["file"].get("filename") or "")
+        return media_from_url(given["file"]["file_data"], File, given["file"].get("filename") or "")
     raise InputError(f"a part of type {kind!r} is not understood. Use text, image_url, input_audio or file with data.")
 
 
-def from_url(url: str, kind: type[Image | File], name: str = "") -> Image | Audio | File:
+def media_from_url(url: str, kind: type[Image | File], name: str = "") -> Image | Audio | File:
     """Media from a `data:` URL, or a reference to any other URL."""
     if not url.startswith("data:"):
         return kind(b"", mimetypes.guess_type(url.partition("?")[0])[0] or "", url, name)
     header, _, data = url.partition(",")
-    return media(base64.b64decode(data + "=="), header[5:].partition(";")[0], name)
+    return make_media(base64.b64decode(data + "=="), header[5:].partition(";")[0], name)
 
 
-def read_call(id: str, name: str, arguments: Any, native: Json | None = None) -> ToolCall:
+def parse_tool_call(id: str, name: str, arguments: Any, native: Json | None = None) -> ToolCall:
     """A call whose arguments may be an object, JSON text, or JSON text encoded once more. Cut text is not repaired."""
     value = arguments
     for _ in range(3):

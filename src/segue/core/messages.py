@@ -185,12 +185,12 @@ def _part(item: object) -> Part:
     raise InputError(f"A message cannot hold a {type(item).__name__}. {advice}.")
 
 
-def opening_system(messages: list[Message]) -> list[Message]:
+def leading_system_messages(messages: list[Message]) -> list[Message]:
     """The system messages that a conversation opens with."""
     return list(itertools.takewhile(lambda message: message.role == "system", messages))
 
 
-def media(data: bytes, media_type: str, name: str = "", url: str = "") -> Image | Audio | File:
+def make_media(data: bytes, media_type: str, name: str = "", url: str = "") -> Image | Audio | File:
     """The kind of part that a media type calls for."""
     kinds: dict[str, type[Image | Audio | File]] = {"image": Image, "audio": Audio}
     return kinds.get(media_type.partition("/")[0], File)(data, media_type, url, name)
@@ -203,4 +203,4 @@ def attach(path: str | os.PathLike[str]) -> Image | Audio | File:
     data = file.read_bytes()
     if not data:
         raise InputError(f"{file} is empty.")
-    return media(data, media_type or "text/plain", file.name)
+    return make_media(data, media_type or "text/plain", file.name)

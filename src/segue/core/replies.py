@@ -55,6 +55,8 @@ class Attempt(Struct, kw_only=True):
 
     time: float
     """Seconds since the epoch, at the start."""
+    call_id: str = ""
+    """The id of the call that it belongs to, which is also the reply's `id`."""
     model: str
     instance: str = ""
     route: str = ""
@@ -93,6 +95,8 @@ class Attempt(Struct, kw_only=True):
 class Reply(Struct, Generic[Output], frozen=True, kw_only=True):
     """A model's answer. Append `message` to a history to carry on from it."""
 
+    id: str = ""
+    """The id of the call, which its records, logs and traces carry too."""
     message: Message
     model: str
     """The `provider/model` that answered."""
@@ -142,7 +146,7 @@ def total_cost(attempts: "tuple[Attempt, ...] | list[Attempt]") -> float | None:
     return round(total, 12)
 
 
-def joined(earlier: Reply | None, reply: Reply) -> Reply:
+def merge_replies(earlier: Reply | None, reply: Reply) -> Reply:
     """`reply`, accounting also for the reply before it in the same piece of work."""
     if earlier is None:
         return reply

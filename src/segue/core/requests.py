@@ -1,6 +1,5 @@
 """What a caller asks for."""
 
-import difflib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict, TypeVar
@@ -8,12 +7,12 @@ from typing import Any, Literal, TypedDict, TypeVar
 import msgspec
 from msgspec import Struct
 
-from segue.core.errors import InputError
+from segue.core.errors import InputError, suggest
 from segue.core.inputs import Input, Known, to_messages
 from segue.core.json import Json
 from segue.core.messages import Message
-from segue.core.passing import Passed
-from segue.core.schemas import schema_of, usable
+from segue.core.passthrough import Passthrough
+from segue.core.schemas import schema_of, validate_schema
 from segue.core.tools import Tool, ToolLike, as_tool
 
 N = TypeVar("N", int, float)
@@ -66,7 +65,7 @@ class Options(Settings, total=False):
 
     output: Any
     """A type or a JSON Schema. The validated answer is the reply's `output`."""
-    passed: Passed
+    passed: Passthrough
     """The gateway's: the rest of its caller's request."""
 
 
@@ -99,21 +98,13 @@ class Request(Struct, frozen=True):
         return next((at for at in range(len(self.messages) - 1, -1, -1) if self.messages[at].role == "user"), -1)
 
 
-def booking(options: Options) -> Options:
+def attribution(options: Options) -> Options:
     """The options that say whom a call is booked to. Work that is done for a call is booked in the same way."""
     given: Any = options
     return {name: given[name] for name in ("user", "project", "key", "tags") if name in given}  # type: ignore[return-value]
 
 
-def suggest(name: object, known: Iterable[str], count: int = 1) -> str:
-    """A sentence that names the nearest of `known`, or all of them where they are few."""
-    known = sorted(known)
-    if nearest := difflib.get_close_matches(str(name), known, n=count):
-        return f" Did you mean {' or '.join(nearest)}?"
-    return f" Choose from: {', '.join(known)}." if 0 < len(known) < 40 else ""
-
-
-def checked(given: Mapping[str, Any]) -> Options:
+def validate_options(given: Mapping[str, Any]) -> Options:
     """The options that are set, or an `InputError` that names the wrong one."""
     options: Any = {name: value for name, value in given.items() if value is not None}
     if not _PARAMS.isdisjoint(options):
@@ -143,7 +134,7 @@ def checked(given: Mapping[str, Any]) -> Options:
     return options  # type: ignore[no-any-return]
 
 
-def positive(name: str, value: Any, default: N) -> N:
+def require_positive(name: str, value: Any, default: N) -> N:
     """A setting that is a number above zero, and a whole one if its default is."""
     if value is None:
         return default
@@ -152,7 +143,7 @@ def positive(name: str, value: Any, default: N) -> N:
     raise InputError(f"{name} must be a {'whole ' * isinstance(default, int)}number above 0, not {value!r}.")
 
 
-def offered(given: object, options: Options) -> tuple[Tool, ...]:
+def resolve_tools(given: object, options: Options) -> tuple[Tool, ...]:
     """The tools of a call, checked against each other and against its `tool_choice`."""
     if not given and "tool_choice" not in options:
         return ()
@@ -167,8 +158,10 @@ def offered(given: object, options: Options) -> tuple[Tool, ...]:
     return tools
 
 
-def build(messages: Input, options: Options, session: str | None = None, memo: Known | None = None) -> Request:
+def build_request(messages: Input, options: Options, session: str | None = None, memo: Known | None = None) -> Request:
     """A request from what the caller passed. `options` have been `checked`."""
     output = options.get("output")
-    schema = None if output is None else usable(output) if isinstance(output, dict) else schema_of(output)
-    return Request(to_messages(messages, memo), offered(options.get("tools") or (), options), options, schema, session)
+    schema = None if output is None else validate_schema(output) if isinstance(output, dict) else schema_of(output)
+    return Request(
+        to_messages(messages, memo), resolve_tools(options.get("tools") or (), options), options, schema, session
+    )

@@ -50,7 +50,7 @@ def convert(value: Any, kind: Any) -> Any:
         raise ValueError(str(problem)) from None
 
 
-def usable(schema: Json) -> Json:
+def validate_schema(schema: Json) -> Json:
     """A caller's JSON Schema. A wrong one would otherwise be blamed on the model, after it has been paid for."""
     import jsonschema_rs
 
@@ -61,7 +61,7 @@ def usable(schema: Json) -> Json:
     return schema
 
 
-def parse(text: str, kind: Any) -> Any:
+def parse_output(text: str, kind: Any) -> Any:
     """An answer as `kind`. Models that are only asked for JSON often put a code fence or a sentence around it."""
     fenced = re.search(r"```(?:json)?\s*\n(.*)```", text, re.S)
     start, end = re.search(r"[{\[]", text), max(text.rfind("}"), text.rfind("]")) + 1

@@ -76,7 +76,7 @@ class _Events:
 class Stream(_Events):
     """Iterate over it for events, or over `text_stream` for text. Leaving it closes the connection."""
 
-    _call: bridge.Background[Reply] | None = None
+    _call: bridge.BackgroundTask[Reply] | None = None
 
     def __enter__(self) -> Self:
         self._entered = True
@@ -88,7 +88,7 @@ class Stream(_Events):
     def __iter__(self) -> Iterator[Event]:
         try:
             while not self._over:
-                self._call = self._call or bridge.Background(self._channel.run(self._work))
+                self._call = self._call or bridge.BackgroundTask(self._channel.run(self._work))
                 yield from self._batch
                 if (batch := self._channel.take()) is None:
                     self._over = True
@@ -165,4 +165,4 @@ class AsyncStream(_Events):
         """Stop the call."""
         self._over = True
         if self._task is not None and self._reply is None:
-            await bridge.stop(self._task)
+            await bridge.cancel_and_wait(self._task)

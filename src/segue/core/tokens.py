@@ -15,14 +15,14 @@ _PAGE = 1500
 """A PDF page is read as text and as a picture."""
 
 
-def of_text(text: str) -> int:
+def estimate_text(text: str) -> int:
     # A quarter of the UTF-8 bytes holds for CJK text too, where a quarter of the characters does not.
     return ((len(text) if text.isascii() else len(text.encode(errors="replace"))) + 3) // 4
 
 
-def of_part(part: Part) -> int:
+def estimate_part(part: Part) -> int:
     if isinstance(part, (Text, Reasoning)):
-        return of_text(part.text)
+        return estimate_text(part.text)
     if isinstance(part, ToolCall):
         return (len(part.name) + len(dumps(part.arguments))) // 4 + _FRAME
     if isinstance(part, Image):
@@ -33,17 +33,17 @@ def of_part(part: Part) -> int:
         return _PAGE * max(1, part.data.count(b"/MediaBox"))
     if isinstance(part, Opaque):
         return len(dumps(part.native)) // 8  # Mostly encrypted, and so longer than what the model reads.
-    return of_text(part.content) if isinstance(part.content, str) else sum(map(of_part, part.content))
+    return estimate_text(part.content) if isinstance(part.content, str) else sum(map(estimate_part, part.content))
 
 
-def of_message(message: Message) -> int:
+def estimate_message(message: Message) -> int:
     size: int | None = message.__dict__.get("tokens")
     if size is None:
-        size = message.__dict__["tokens"] = _FRAME + sum(map(of_part, message.parts))
+        size = message.__dict__["tokens"] = _FRAME + sum(map(estimate_part, message.parts))
     return size
 
 
-def of_tools(tools: Iterable[Tool]) -> int:
+def estimate_tools(tools: Iterable[Tool]) -> int:
     return sum([tool.derive(_of_tool, None) for tool in tools])
 
 
@@ -51,12 +51,12 @@ def _of_tool(tool: Tool, _: None) -> int:
     return len(dumps([tool.name, tool.description, tool.parameters])) // 4 + 2 * _FRAME
 
 
-def of_request(request: Request) -> int:
+def estimate_overhead(request: Request) -> int:
     """The tokens of a request beside its messages."""
     schema = len(dumps(request.schema)) // 4 if request.schema else 0
-    return of_text(request.options.get("system") or "") + of_tools(request.tools) + schema
+    return estimate_text(request.options.get("system") or "") + estimate_tools(request.tools) + schema
 
 
-def of_whole(request: Request) -> int:
+def estimate_request(request: Request) -> int:
     """The tokens of a request with its messages."""
-    return sum(map(of_message, request.messages)) + of_request(request)
+    return sum(map(estimate_message, request.messages)) + estimate_overhead(request)

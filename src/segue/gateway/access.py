@@ -12,17 +12,17 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from segue.core.errors import StoreError
-from segue.gateway.calls import Call
+from segue.gateway.calls import GatewayCall
+from segue.gateway.formats.writing import HttpError
 from segue.gateway.http import Exchange
 from segue.gateway.keys import FRESH, Key, Keys, digest
 from segue.routing.budgets import metered
-from segue.routing.limits import Caps, Gate, Ticket
+from segue.routing.limits import Permit, RateLimiter, RateLimits
 from segue.routing.router import Router
-from segue.wire.answering import Failure
 
 ANYONE = Key(name="", admin=True)
 """The caller of a gateway that has no keys."""
-UNLIMITED = Caps()
+UNLIMITED = RateLimits()
 _ALL = ""
 _PATIENCE = 2.0
 """Seconds to wait for the store before going by what it last said, and then until it is asked again."""
@@ -49,7 +49,7 @@ class Access:
         """A key exists. None is ever deleted, so this never goes back."""
         self._known: dict[str, tuple[float, Any]] = {}
         self._asking: dict[str, asyncio.Task[Any]] = {}
-        self._gates: dict[str, Gate] = {}
+        self._gates: dict[str, RateLimiter] = {}
 
     async def caller(self, exchange: Exchange, in_query: bool = False) -> Key:
         """The caller's key. Gemini's clients may give it `in_query`."""
@@ -62,7 +62,7 @@ class Access:
         key: Key | None = await self._read(digest(secret)) if secret else None
         if key is None or key.revoked:
             what = "has been revoked" if key else "is not known" if secret else "is missing"
-            raise Failure(401, "key", f"The gateway's key {what}. Its operator makes keys with `segue keys create`.")
+            raise HttpError(401, "key", f"The gateway's key {what}. Its operator makes keys with `segue keys create`.")
         return key
 
     async def _read(self, what: str) -> Any:
@@ -78,7 +78,7 @@ class Access:
                 return await asyncio.shield(asking)
         except (StoreError, TimeoutError):
             if known is None:  # The cause names the store's address, which is not for a stranger.
-                raise Failure(503, "store", "The gateway cannot reach its store to check the key.") from None
+                raise HttpError(503, "store", "The gateway cannot reach its store to check the key.") from None
             self._known[what] = (time.monotonic() + _PATIENCE, known[1])
             return known[1]
 
@@ -91,18 +91,18 @@ class Access:
             self._router.budgets.of_keys[found.name] = found.budgets
         return found
 
-    async def limited(self, call: Call, handle: Callable[[Call], Awaitable[None]]) -> None:
+    async def limited(self, call: GatewayCall, handle: Callable[[GatewayCall], Awaitable[None]]) -> None:
         """Have a call handled within its key's limits. All of its attempts count, also those that were cancelled."""
         key = call.key
         if not (self._alone or self._router.shop.shared):
-            raise Failure(
+            raise HttpError(
                 503, "config", f"The key {key.name} has limits, which several workers keep only with `redis`."
             )
         if (gate := self._gates.get(key.name)) is None:
-            gate = self._gates[key.name] = Gate(f"gateway key {key.name}", key.caps, 0, self._router.shop.shared)
-        ticket = Ticket(len(_BASE64.sub(b"", call.body)) // 4 if key.caps.tpm else 0)
+            gate = self._gates[key.name] = RateLimiter(f"gateway key {key.name}", key.caps, 0, self._router.shop.shared)
+        ticket = Permit(len(_BASE64.sub(b"", call.body)) // 4 if key.caps.tpm else 0)
         if wait := await gate.take(ticket):
-            raise Failure(429, "rate_limit", f"The key {key.name} is at its limit.", 1 if wait == math.inf else wait)
+            raise HttpError(429, "rate_limit", f"The key {key.name} is at its limit.", 1 if wait == math.inf else wait)
         with metered() as meter:
             try:
                 await handle(call)
@@ -126,10 +126,10 @@ def _require_local(exchange: Exchange) -> None:
     """A web page can reach loopback too, under its own name if it rebinds that in the DNS."""
     peer, host = exchange.scope.get("client"), _PORT.sub("", exchange.header(b"host").lower()).strip("[]")
     if not (is_loopback(host) and (not peer or is_loopback(peer[0]))):
-        raise Failure(403, "host", "Without keys, the gateway serves only localhost. Run `segue keys create NAME`.")
+        raise HttpError(403, "host", "Without keys, the gateway serves only localhost. Run `segue keys create NAME`.")
     _require_own_page(exchange)
 
 
 def _require_own_page(exchange: Exchange) -> None:
     if (origin := exchange.header(b"origin")) and origin.partition("://")[2] != exchange.header(b"host"):
-        raise Failure(403, "origin", "The gateway refuses requests that another site's page has made.")
+        raise HttpError(403, "origin", "The gateway refuses requests that another site's page has made.")

@@ -16,11 +16,11 @@ from segue.core.errors import Error, StoreError
 from segue.core.replies import Attempt
 from segue.gateway import media, reports, stored
 from segue.gateway.access import ANYONE, UNLIMITED, Access
-from segue.gateway.calls import Call, reported_all
+from segue.gateway.calls import GatewayCall, reported_all
 from segue.gateway.chat import Chat
+from segue.gateway.formats.inbound import CHAT, GEMINI, MESSAGES, RESPONSES
+from segue.gateway.formats.writing import HttpError, ResponseWriter
 from segue.gateway.http import Exchange, Left, Receive, Scope, Send
-from segue.wire.answering import Answer, Failure
-from segue.wire.inbound import CHAT, GEMINI, MESSAGES, RESPONSES
 
 log = logging.getLogger("segue.gateway")
 
@@ -35,13 +35,13 @@ class Endpoint(Struct, frozen=True):
     """Who may call belongs to the endpoint itself, so that routing and access cannot disagree about a path."""
 
     method: Literal["GET", "POST"]
-    handle: Callable[[Call], Awaitable[None]]
+    handle: Callable[[GatewayCall], Awaitable[None]]
     who: Literal["anyone", "key", "admin"] = "key"
-    errors: type[Answer] = CHAT.answer
+    errors: type[ResponseWriter] = CHAT.answer
 
 
-async def _unknown(call: Call) -> None:
-    raise Failure(404, "not_found", "The gateway has no such endpoint. A base URL for OpenAI's SDK ends with /v1.")
+async def _unknown(call: GatewayCall) -> None:
+    raise HttpError(404, "not_found", "The gateway has no such endpoint. A base URL for OpenAI's SDK ends with /v1.")
 
 
 class Gateway:
@@ -93,35 +93,35 @@ class Gateway:
         if scope["type"] != "http":
             return None
         exchange = Exchange(scope, receive, send)
-        endpoint, call = self._endpoint(exchange), Call(self.client, exchange, ANYONE, b"")
+        endpoint, call = self._endpoint(exchange), GatewayCall(self.client, exchange, ANYONE, b"")
         try:
             if endpoint.who != "anyone":
                 call.key = await self._access.caller(exchange, in_query=endpoint.errors is GEMINI.answer)
             if endpoint.who == "admin" and not call.key.admin:
-                raise Failure(403, "admin", "This needs an admin key: `segue keys create NAME --admin`.")
+                raise HttpError(403, "admin", "This needs an admin key: `segue keys create NAME --admin`.")
             if scope["method"].replace("HEAD", "GET") != endpoint.method and endpoint.handle is not _unknown:
-                raise Failure(405, "method", f"This endpoint takes {endpoint.method}.")
+                raise HttpError(405, "method", f"This endpoint takes {endpoint.method}.")
             await (self._post(call, endpoint) if endpoint.method == "POST" else endpoint.handle(call))
             return None
         except Left:
             return None
         except asyncio.CancelledError:  # The server would answer 500, or cut the stream without a word.
-            await _tell(call, endpoint, Failure(503, "server", "The gateway is stopping. Send the request again."))
+            await _tell(call, endpoint, HttpError(503, "server", "The gateway is stopping. Send the request again."))
             raise
-        except Failure as refusal:
+        except HttpError as refusal:
             failure = refusal
         except Error as error:
-            return await _tell(call, endpoint, Failure.of(error), error.attempts)
+            return await _tell(call, endpoint, HttpError.of(error), error.attempts)
         except Exception:
             log.exception("The gateway failed on a request.")
-            failure = Failure(500, "server", "The gateway failed. Its log has the cause.")
+            failure = HttpError(500, "server", "The gateway failed. Its log has the cause.")
         return await _tell(call, endpoint, failure)
 
-    async def _post(self, call: Call, endpoint: Endpoint) -> None:
+    async def _post(self, call: GatewayCall, endpoint: Endpoint) -> None:
         """Read a body and have it handled, within the gateway's limits and the key's."""
         settings = self.client.config.gateway
         if self._requests >= settings.max_requests:
-            raise Failure(429, "rate_limit", "The gateway has too many requests under way (gateway.max_requests).", 1)
+            raise HttpError(429, "rate_limit", "The gateway has too many requests under way (gateway.max_requests).", 1)
         self._requests += 1
         try:
             call.body = await call.exchange.body(settings.max_body << 20, self._hold)
@@ -134,7 +134,9 @@ class Gateway:
     def _hold(self, size: int) -> None:
         self._bytes += size
         if self._bytes > _BODIES * self.client.config.gateway.max_body << 20:
-            raise Failure(429, "rate_limit", "The gateway has too many large requests under way (gateway.max_body).", 1)
+            raise HttpError(
+                429, "rate_limit", "The gateway has too many large requests under way (gateway.max_body).", 1
+            )
 
     async def _sweep(self) -> None:
         try:
@@ -143,7 +145,7 @@ class Gateway:
             log.warning("Old responses could not be deleted. %s", problem)
 
 
-async def _tell(call: Call, endpoint: Endpoint, failure: Failure, attempts: Sequence[Attempt] = ()) -> None:
+async def _tell(call: GatewayCall, endpoint: Endpoint, failure: HttpError, attempts: Sequence[Attempt] = ()) -> None:
     if call.exchange.started:
         return await call.fail(failure) if call.fail else None
     last = attempts[-1] if attempts else None

@@ -8,17 +8,17 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from segue.calls.exchange import MALFORMED
 from segue.client import Client
 from segue.core.errors import InputError
 from segue.core.json import Json
 from segue.core.replies import Attempt, Change, total_cost
-from segue.core.requests import Options, checked
+from segue.core.requests import Options, validate_options
+from segue.gateway.formats.parsing import MAX_DEPTH
+from segue.gateway.formats.writing import HttpError
 from segue.gateway.guards import model_for
 from segue.gateway.http import Exchange
 from segue.gateway.keys import Key
-from segue.routing.exchange import MALFORMED
-from segue.wire.accepting import MAX_DEPTH
-from segue.wire.answering import Failure
 
 T = TypeVar("T")
 
@@ -28,14 +28,14 @@ _CHANGES = 3000
 """Bytes in the header of changes. nginx allows 4 KB for all headers."""
 
 
-class Call(Struct):
+class GatewayCall(Struct):
     """A request that has been let in."""
 
     client: Client
     exchange: Exchange
     key: Key
     body: bytes
-    fail: Callable[[Failure], Awaitable[None]] | None = None
+    fail: Callable[[HttpError], Awaitable[None]] | None = None
     """Ends a stream that has begun with an error."""
 
     def parsed(self, read: Callable[..., T], *more: Any) -> T:
@@ -60,7 +60,7 @@ class Call(Struct):
         for name, header in (("user", b"x-segue-user"), ("project", b"x-segue-project")):
             if value := self.exchange.header(header) if header in headers else given.get(name):
                 given[name] = value[:500] if isinstance(value, str) else value
-        options = checked(given) | {"model": model_for(self.client.router, self.key, model)}
+        options = validate_options(given) | {"model": model_for(self.client.router, self.key, model)}
         return options | {"key": self.key.name} if self.key.name else options
 
 

@@ -12,23 +12,23 @@ from segue.core.json import dumps
 from segue.core.memo import Memo
 from segue.core.messages import Text
 from segue.core.replies import Change, Reply
-from segue.core.requests import Request, offered
-from segue.core.schemas import parse
+from segue.core.requests import Request, resolve_tools
+from segue.core.schemas import parse_output
 from segue.gateway import guards, stored
-from segue.gateway.calls import Call, reported, reported_all
+from segue.gateway.calls import GatewayCall, reported, reported_all
+from segue.gateway.formats.parsing import Memos, ParsedRequest
+from segue.gateway.formats.writing import HttpError, InboundFormat, ResponseWriter
 from segue.gateway.relay import Relay, prompted
-from segue.wire.accepting import Accepted, Memos
-from segue.wire.answering import Answer, Failure, Inbound
 
 
 class Chat:
     """One format's endpoints. Gemini's have the model, and whether to stream, in the path."""
 
-    def __init__(self, inbound: Inbound) -> None:
+    def __init__(self, inbound: InboundFormat) -> None:
         self.inbound = inbound
         self._memos: Memos = (Memo(), Memo())
 
-    def _request(self, call: Call, model: str | None) -> tuple[Accepted, Request]:
+    def _request(self, call: GatewayCall, model: str | None) -> tuple[ParsedRequest, Request]:
         accepted = call.parsed(self.inbound.accept, self._memos)
         passed, messages, tools = accepted.passed, accepted.messages, accepted.tools
         options = call.options(model or passed.model, accepted.options)
@@ -42,18 +42,22 @@ class Chat:
             kept = [flag for flag in map(str.strip, flags.split(",")) if flag.isascii() and "oauth" not in flag]
             passed.headers = {self.inbound.flags: ",".join(filter(str.isprintable, kept))} if kept else {}
             passed.only_here = [*passed.only_here, f"the header {self.inbound.flags}"]
-        return accepted, Request(messages, offered(tools, options), options, passed.schema)
+        return accepted, Request(messages, resolve_tools(tools, options), options, passed.schema)
 
-    async def count(self, call: Call, model: str | None = None) -> None:
+    async def count(self, call: GatewayCall, model: str | None = None) -> None:
         """Segue's estimate, which needs no provider and so holds for every model."""
         accepted, request = self._request(call, model)
         request = replace(
             request, messages=await stored.earlier(call, accepted) + await stored.resolved(call, accepted)
         )
         headers = reported(accepted.passed.model, 0, [Change("estimate", "counted by Segue's estimate")])
-        await call.exchange.json({"totalTokens" if model else "input_tokens": tokens.of_whole(request)}, headers)
+        await call.exchange.json(
+            {"totalTokens" if model else "input_tokens": tokens.estimate_request(request)}, headers
+        )
 
-    async def answer(self, call: Call, model: str | None = None, stream: bool = False, listed: bool = False) -> None:
+    async def answer(
+        self, call: GatewayCall, model: str | None = None, stream: bool = False, listed: bool = False
+    ) -> None:
         """`listed` puts a whole reply in an array, which is Gemini's stream without `alt=sse`."""
         accepted, request = self._request(call, model)
         accepted.stream |= stream
@@ -67,8 +71,8 @@ class Chat:
         return await exchange.json([body] if listed else body, reported_all(reply.model, reply.attempts, reply.changes))
 
 
-async def _stream(call: Call, answer: Answer, request: Request) -> None:
-    relay = Relay(call.exchange, answer, lambda: tokens.of_whole(request))
+async def _stream(call: GatewayCall, answer: ResponseWriter, request: Request) -> None:
+    relay = Relay(call.exchange, answer, lambda: tokens.estimate_request(request))
     call.fail = relay.fail
     heart = asyncio.create_task(relay.beat(call.client.config.gateway.heartbeat))
     try:
@@ -76,13 +80,13 @@ async def _stream(call: Call, answer: Answer, request: Request) -> None:
     except ContextOverflowError as error:
         if not call.exchange.header(b"originator").startswith("codex"):
             raise
-        return await relay.fail(Failure.of(error))  # Codex knows an overflow only from an event of the stream.
+        return await relay.fail(HttpError.of(error))  # Codex knows an overflow only from an event of the stream.
     finally:
         heart.cancel()
     return await relay.finish(reply)
 
 
-async def _reply(call: Call, answer: Answer, request: Request, relay: Relay | None) -> Reply:
+async def _reply(call: GatewayCall, answer: ResponseWriter, request: Request, relay: Relay | None) -> Reply:
     """The model's reply. Whatever is to be stored is, before the caller learns that the reply is complete."""
     accepted = answer.accepted
     if call.exchange.headers.get(stored.SESSION):
@@ -103,7 +107,7 @@ def _unwrapped(reply: Reply) -> Reply:
     if reply.stop != "stop" or not prompted(reply.changes):
         return reply
     try:
-        bare = dumps(parse(reply.text, Any)).decode()
+        bare = dumps(parse_output(reply.text, Any)).decode()
     except ValueError:
         return reply
     others = [part for part in reply.message.parts if not isinstance(part, Text)]

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from segue.core.errors import suggest
 from segue.core.json import Json
 from segue.core.messages import Media, Message, ToolResult
-from segue.core.requests import suggest
+from segue.gateway.formats.parsing import ParsedRequest
+from segue.gateway.formats.writing import HttpError
 from segue.gateway.keys import Key
 from segue.routing.router import Router
-from segue.wire.accepting import Accepted
-from segue.wire.answering import Failure
 
 _MODEL = re.compile(r"(?!.*\.\.)[\w.:@+/-]{1,300}")
 """Above all, no `${VARIABLE}`, and nothing that leaves the provider's path."""
@@ -45,9 +45,9 @@ def model_for(router: Router, key: Key, asked: str) -> str:
         listing = [f"{p}/{asked}" for p in router.config.providers if asked in router.providers.models(p)]
         if len(listing) != 1 or not _offered(router, name := listing[0]):
             hint = suggest(asked[:100], served(router, key))
-            raise Failure(404, "model", f"The gateway serves no model or route {asked[:100]!r}.{hint}")
+            raise HttpError(404, "model", f"The gateway serves no model or route {asked[:100]!r}.{hint}")
     if not _may(key, name):
-        raise Failure(403, "route", f"The key {key.name} may not use {name}. It may use: {', '.join(key.routes)}.")
+        raise HttpError(403, "route", f"The key {key.name} may not use {name}. It may use: {', '.join(key.routes)}.")
     return name
 
 
@@ -63,7 +63,7 @@ def _may(key: Key, name: str) -> bool:
     return not key.routes or any(fnmatch.fnmatchcase(name, pattern) for pattern in key.routes)
 
 
-def check(accepted: Accepted, allowed: Sequence[str]) -> None:
+def check(accepted: ParsedRequest, allowed: Sequence[str]) -> None:
     """Refuse what only the operator may choose, unless `gateway.allow` names it."""
     found = [choice for message in accepted.messages for choice in message.derive(_in_message, None)]
     _refuse(found, allowed)
@@ -80,7 +80,7 @@ def check_fields(fields: Json, allowed: Sequence[str]) -> None:
 def _refuse(choices: list[tuple[str, str]], allowed: Sequence[str]) -> None:
     for name, what in choices:
         if _plain(name) not in map(_plain, allowed):
-            raise Failure(403, "field", f"`{name}` chooses {what}. The operator can name it in gateway.allow.")
+            raise HttpError(403, "field", f"`{name}` chooses {what}. The operator can name it in gateway.allow.")
 
 
 def _plain(name: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from segue.core.json import dumps
-from segue.wire.answering import Failure
+from segue.gateway.formats.writing import HttpError
 
 Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Scope]]
@@ -42,7 +42,7 @@ class Exchange:
     async def body(self, most: int, hold: Callable[[int], None]) -> bytes:
         """The whole body, of at most so many bytes. `hold` is told the size of each piece, and may refuse it."""
         if self.headers.get(b"content-encoding", b"identity") != b"identity":
-            raise Failure(415, "input", "The gateway takes no compressed bodies. Turn request compression off.")
+            raise HttpError(415, "input", "The gateway takes no compressed bodies. Turn request compression off.")
         pieces: list[bytes] = []
         announced = int(self.headers.get(b"content-length", 0))
         while max(self.size, announced) <= most:
@@ -54,14 +54,14 @@ class Exchange:
             hold(len(pieces[-1]))
             if not message.get("more_body") and self.size <= most:
                 return b"".join(pieces)
-        raise Failure(413, "input", f"The request is larger than {most >> 20} MB (gateway.max_body).")
+        raise HttpError(413, "input", f"The request is larger than {most >> 20} MB (gateway.max_body).")
 
     async def _more(self) -> Scope:
         try:
             async with asyncio.timeout(_UPLOAD_PAUSE):
                 return await self._receive()
         except TimeoutError:
-            raise Failure(408, "input", f"The request's body stopped coming for {_UPLOAD_PAUSE} s.") from None
+            raise HttpError(408, "input", f"The request's body stopped coming for {_UPLOAD_PAUSE} s.") from None
 
     async def start(self, status: int, kind: bytes, headers: Headers) -> None:
         self.started = True

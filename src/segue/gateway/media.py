@@ -3,16 +3,16 @@
 import struct
 import time
 
+from segue.calls.operations.embed import embed
+from segue.calls.operations.image import image
 from segue.core.errors import InputError
 from segue.core.json import Json
-from segue.core.passing import Passed
+from segue.core.passthrough import Passthrough
 from segue.core.requests import Options
-from segue.gateway.calls import Call, reported_all
+from segue.gateway.calls import GatewayCall, reported_all
+from segue.gateway.formats.parsing import opened, text
+from segue.gateway.formats.writing import HttpError
 from segue.gateway.guards import check_fields
-from segue.routing.embeddings import embed
-from segue.routing.images import image
-from segue.wire.accepting import opened, text
-from segue.wire.answering import Failure
 from segue.wire.encoding import data_url
 
 _MOST_TEXTS = 2048
@@ -26,12 +26,12 @@ def _read(data: bytes, default: str | None, *own: str) -> tuple[str, Json, Json]
     return model, {name: body.pop(name) for name in own if name in body}, body
 
 
-def _options(call: Call, model: str, fields: Json) -> Options:
+def _options(call: GatewayCall, model: str, fields: Json) -> Options:
     check_fields(fields, call.client.config.gateway.allow)
-    return call.options(model, {"user": fields.get("user")}) | {"passed": Passed(api="openai", fields=fields)}
+    return call.options(model, {"user": fields.get("user")}) | {"passed": Passthrough(api="openai", fields=fields)}
 
 
-async def embeddings(call: Call) -> None:
+async def embeddings(call: GatewayCall) -> None:
     default = call.client.config.purposes.get("embed")
     model, given, fields = call.parsed(_read, default, "input", "dimensions", "encoding_format")
     texts = given.get("input", [])
@@ -51,7 +51,7 @@ async def embeddings(call: Call) -> None:
     await call.exchange.json(body, reported_all(made.model, made.attempts, made.changes))
 
 
-async def images(call: Call) -> None:
+async def images(call: GatewayCall) -> None:
     default = call.client.config.purposes.get("image")
     model, given, fields = call.parsed(_read, default, "prompt", "n", "size", "response_format", "stream")
     if given.get("stream"):
@@ -61,7 +61,7 @@ async def images(call: Call) -> None:
     reply = await call.exchange.attend(work)
     usage = reply.usage
     if not reply.images:
-        raise Failure(400, "moderation_blocked", reply.text or f"The model made no picture ({reply.raw_stop}).")
+        raise HttpError(400, "moderation_blocked", reply.text or f"The model made no picture ({reply.raw_stop}).")
     linked = given.get("response_format") == "url"
     body = {
         "created": int(time.time()),

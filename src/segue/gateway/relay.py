@@ -9,9 +9,9 @@ from segue.core.events import Event, Restart, ToolCallDelta, Wait
 from segue.core.messages import Origin, ToolCall
 from segue.core.replies import Attempt, Change, Reply
 from segue.gateway.calls import reported, reported_all
+from segue.gateway.formats.writing import HttpError, ResponseWriter
 from segue.gateway.http import Exchange, Headers
-from segue.wire import Draft
-from segue.wire.answering import Answer, Failure
+from segue.wire import ReplyBuilder
 
 _UNSEEN = (ToolCallDelta, ToolCall, Wait, Restart)
 _UNBUFFERED = [(b"cache-control", b"no-cache, no-transform"), (b"x-accel-buffering", b"no")]
@@ -29,14 +29,14 @@ class Relay:
 
     retractable = False
 
-    def __init__(self, exchange: Exchange, answer: Answer, estimate: Callable[[], int]) -> None:
+    def __init__(self, exchange: Exchange, answer: ResponseWriter, estimate: Callable[[], int]) -> None:
         self._exchange, self._answer, self._estimate = exchange, answer, estimate
-        self._attempt: tuple[Attempt, Draft] | None = None
+        self._attempt: tuple[Attempt, ReplyBuilder] | None = None
         self._headers: Headers = ()
         self._begun = self._writing = False
         self._written = time.monotonic()
 
-    def watch(self, origin: Origin, record: Attempt, draft: Draft) -> None:
+    def watch(self, origin: Origin, record: Attempt, draft: ReplyBuilder) -> None:
         """The events that follow are this attempt's."""
         self._attempt = (record, draft)
         self._answer.begin(record.model, origin, draft.parts)
@@ -65,7 +65,7 @@ class Relay:
         self._answer.finish(reply)
         await self._write(more=False)
 
-    async def fail(self, failure: Failure) -> None:
+    async def fail(self, failure: HttpError) -> None:
         self._answer.fail(failure)
         await self._write(more=False)
 

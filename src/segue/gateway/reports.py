@@ -5,9 +5,9 @@ import functools
 from importlib import resources
 
 from segue.core.errors import StoreError
-from segue.gateway.calls import Call
+from segue.gateway.calls import GatewayCall
+from segue.gateway.formats.writing import HttpError
 from segue.gateway.guards import model_for, served
-from segue.wire.answering import Failure
 
 PAGE = {"/ui": "index.html", "/ui/": "index.html", "/ui/app.js": "app.js", "/ui/style.css": "style.css"}
 _TYPES = {"html": b"text/html", "js": b"text/javascript", "css": b"text/css"}
@@ -18,11 +18,11 @@ _SEALED = [
 ]
 
 
-def _names(call: Call, only: str | None) -> list[str]:
+def _names(call: GatewayCall, only: str | None) -> list[str]:
     return [model_for(call.client.router, call.key, only)] if only else served(call.client.router, call.key)
 
 
-async def models(call: Call, only: str | None) -> None:
+async def models(call: GatewayCall, only: str | None) -> None:
     """The list, or one model of it, with the fields of both OpenAI's and Anthropic's."""
     fixed = {
         "object": "model",
@@ -35,27 +35,27 @@ async def models(call: Call, only: str | None) -> None:
     await call.exchange.json(data[0] if only else {"object": "list", "data": data, "has_more": False})
 
 
-async def gemini_models(call: Call, only: str | None) -> None:
+async def gemini_models(call: GatewayCall, only: str | None) -> None:
     fixed = {"supportedGenerationMethods": ["generateContent", "countTokens"]}  # Clients filter the list by this.
     data = [{"name": f"models/{name}", "displayName": name} | fixed for name in _names(call, only)]
     await call.exchange.json(data[0] if only else {"models": data})
 
 
-async def alive(call: Call) -> None:
+async def alive(call: GatewayCall) -> None:
     await call.exchange.json({"status": "ok"})
 
 
-async def ready(call: Call) -> None:
+async def ready(call: GatewayCall) -> None:
     """Ready while the store answers. Providers that are down are no reason to take a replica away."""
     try:
         async with asyncio.timeout(5):
             await call.client.shelf.store.read("gateway:ready")
     except (StoreError, TimeoutError):
-        raise Failure(503, "store", "The store does not answer.") from None
+        raise HttpError(503, "store", "The store does not answer.") from None
     await alive(call)
 
 
-async def metrics(call: Call) -> None:
+async def metrics(call: GatewayCall) -> None:
     text = await asyncio.to_thread(call.client.metrics.render)
     await call.exchange.respond(text, b"text/plain; version=0.0.4; charset=utf-8")
 
@@ -65,14 +65,14 @@ def _asset(name: str) -> bytes:
     return resources.files("segue.gateway").joinpath("ui", name).read_bytes()
 
 
-async def page(call: Call, path: str) -> None:
+async def page(call: GatewayCall, path: str) -> None:
     name, body = PAGE[path], _asset(PAGE[path])
     if path.endswith("/"):  # The page's addresses are relative, so that it works wherever it is mounted.
         body = body.replace(b'"ui/', b'"')
     await call.exchange.respond(body, _TYPES[name.rpartition(".")[2]] + b"; charset=utf-8", _SEALED)
 
 
-async def figures(call: Call) -> None:
+async def figures(call: GatewayCall) -> None:
     """All that the page shows."""
     client, query = call.client, call.exchange.query
     by, since, period = query.get("by", "purpose"), query.get("since", "24h"), query.get("period", "hour")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from segue.client import Client
 from segue.config import Config
-from segue.config.validation import as_route, instances
+from segue.config.validation import as_route, instances_of
 from segue.core import bridge
 from segue.core.errors import ConfigError, Error
 from segue.core.extras import require
@@ -21,7 +21,7 @@ from segue.gateway.access import is_loopback
 from segue.gateway.app import Gateway
 from segue.gateway.http import Receive, Scope, Send
 from segue.gateway.keys import Key, Keys
-from segue.routing.limits import Caps
+from segue.routing.limits import RateLimits
 
 log = logging.getLogger("segue.gateway")
 
@@ -48,7 +48,7 @@ class Served:
         gc.set_threshold(20_000)
         await send({"type": "lifespan.startup.complete"})
         await receive()
-        await bridge.stop(following)
+        await bridge.cancel_and_wait(following)
         await self._gateway.client.aclose()
         return await send({"type": "lifespan.shutdown.complete"})
 
@@ -81,9 +81,9 @@ class Served:
 
 def _check_sharing(config: Config, keys: list[Key], workers: int) -> None:
     """Each worker would otherwise grant the whole of a limit or a budget."""
-    pools = {name: instances(as_route(route, config)) for name, route in config.routes.items()}
+    pools = {name: instances_of(as_route(route, config)) for name, route in config.routes.items()}
     limited = [f"routes.{name}" for name, pool in pools.items() if any(i.rpm or i.tpm or i.concurrency for i in pool)]
-    limited += [f"the key {key.name}" for key in keys if key.caps != Caps() and not key.revoked]
+    limited += [f"the key {key.name}" for key in keys if key.caps != RateLimits() and not key.revoked]
     if workers > 1 and str(config.store).startswith("memory:"):
         raise ConfigError("Several workers cannot share budgets or sessions in memory. Set `store`, or use one worker.")
     if limited and not config.redis:

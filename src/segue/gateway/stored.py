@@ -7,16 +7,16 @@ import time
 
 from msgspec.structs import replace
 
-from segue.agent.shelf import Loaded, Shelf
+from segue.agent.repository import SessionRepository, SessionSnapshot
 from segue.core.errors import InputError
 from segue.core.events import Sink
-from segue.core.messages import Message, Opaque, Part, ToolCall, ToolResult, opening_system
+from segue.core.messages import Message, Opaque, Part, ToolCall, ToolResult, leading_system_messages
 from segue.core.replies import Reply
 from segue.core.requests import Options
-from segue.gateway.calls import Call
-from segue.wire.accepting import Accepted
-from segue.wire.answering import Failure
-from segue.wire.openai_responses.accept import referred
+from segue.gateway.calls import GatewayCall
+from segue.gateway.formats.openai_responses.parse_request import referred
+from segue.gateway.formats.parsing import ParsedRequest
+from segue.gateway.formats.writing import HttpError
 
 SESSION = b"x-segue-session"
 PREFIX = "gateway:"
@@ -24,16 +24,16 @@ _REPLIES = f"{PREFIX}responses"
 """The user of every stored reply, by which the old ones are found."""
 
 
-def _session(call: Call, accepted: Accepted) -> str:
+def _session(call: GatewayCall, accepted: ParsedRequest) -> str:
     if len(name := call.exchange.header(SESSION)) > 200 or accepted.previous:
         raise InputError("x-segue-session takes up to 200 characters, and does not go with previous_response_id.")
     return f"{PREFIX}{call.key.name}:session:{name}"
 
 
-async def turn(call: Call, accepted: Accepted, options: Options, sink: Sink | None) -> Reply:
+async def turn(call: GatewayCall, accepted: ParsedRequest, options: Options, sink: Sink | None) -> Reply:
     """One turn of a named session. The system messages that a request opens with replace the session's."""
     messages = accepted.messages
-    count = len(opening_system(messages))
+    count = len(leading_system_messages(messages))
     system = "\n\n".join(message.text for message in messages[:count]) or None
     session = call.client.session(_session(call, accepted), system=system, user=options.get("user"))
     # The session places the cache marks: the caller's would add up over the turns.
@@ -53,25 +53,25 @@ def _paired(part: Part, waiting: list[ToolCall]) -> Part:
     return part
 
 
-def _id(call: Call, reply: str) -> str:
+def _id(call: GatewayCall, reply: str) -> str:
     return f"{PREFIX}{call.key.name}:response:{reply}"
 
 
-async def keep(call: Call, id: str, previous: str | None, messages: list[Message]) -> None:
+async def keep(call: GatewayCall, id: str, previous: str | None, messages: list[Message]) -> None:
     """Store what a request and its reply have added to the reply before."""
     store = call.client.shelf.store
     head = await store.create(_id(call, id), _REPLIES, {"previous": previous})
     await store.append(head.id, head.epoch, 0, messages, {})
 
 
-async def _kept(call: Call, id: str) -> Loaded:
+async def _kept(call: GatewayCall, id: str) -> SessionSnapshot:
     if len(id) > 100 or not ((found := await call.client.shelf.read(_id(call, id))) and found.messages):
         text = "The previous response was not found: it was not stored, has expired, or is another key's."
-        raise Failure(400, "previous_response_not_found", text)
+        raise HttpError(400, "previous_response_not_found", text)
     return found
 
 
-async def earlier(call: Call, accepted: Accepted) -> list[Message]:
+async def earlier(call: GatewayCall, accepted: ParsedRequest) -> list[Message]:
     """The stored conversation that a request carries on."""
     if call.exchange.headers.get(SESSION):
         return await call.client.session(_session(call, accepted)).amessages()
@@ -82,7 +82,7 @@ async def earlier(call: Call, accepted: Accepted) -> list[Message]:
     return [message for messages in reversed(turns) for message in messages]
 
 
-async def resolved(call: Call, accepted: Accepted) -> list[Message]:
+async def resolved(call: GatewayCall, accepted: ParsedRequest) -> list[Message]:
     """The request's messages, with a stored reply, once, for each turn that refers to its items."""
     messages, seen = [], set[str]()
     for message in accepted.messages:
@@ -98,7 +98,7 @@ async def resolved(call: Call, accepted: Accepted) -> list[Message]:
     return messages
 
 
-async def forget_old(shelf: Shelf, days: float) -> None:
+async def forget_old(shelf: SessionRepository, days: float) -> None:
     """Delete the replies that were stored more than so many days ago."""
     for head in await shelf.store.heads(_REPLIES):
         if head.created < time.time() - days * 86400:

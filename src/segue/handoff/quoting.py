@@ -4,7 +4,7 @@ from segue.core.json import dumps
 from segue.core.messages import File, Message, Text, ToolCall, ToolResult
 
 
-def readable(message: Message) -> str:
+def quotable_text(message: Message) -> str:
     """All of a message that can be quoted."""
     lines = []
     for part in message.parts:
@@ -17,7 +17,7 @@ def readable(message: Message) -> str:
     return "\n".join(lines)
 
 
-def enclosed(tag: str, note: str, lines: list[str]) -> str:
+def wrap_in_tag(tag: str, note: str, lines: list[str]) -> str:
     """Lines inside a tag that they cannot close."""
     body = "\n".join(lines).replace(f"</{tag}", f"&lt;/{tag}")
     return f"<{tag}>\n{note}\n{body}\n</{tag}>"

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from segue.catalog.facts import Model
 from segue.core.requests import Request
 from segue.core.views import View
-from segue.handoff.emulation import emulate_tools
-from segue.handoff.history import repair_history
-from segue.handoff.output import ask_for_output
-from segue.handoff.parameters import choose_reasoning, drop_refused, limit_output
-from segue.handoff.passing import pass_fields, pass_output
-from segue.handoff.tools import adapt_tools
+from segue.handoff.repairs.emulation import emulate_tools
+from segue.handoff.repairs.history import repair_history
+from segue.handoff.repairs.output import ask_for_output
+from segue.handoff.repairs.parameters import choose_reasoning, drop_refused, limit_output
+from segue.handoff.repairs.passthrough import pass_fields, pass_output
+from segue.handoff.repairs.tools import adapt_tools
 
 REPAIRS: tuple[Callable[[View, Model], None], ...] = (
     adapt_tools,
@@ -25,7 +25,7 @@ REPAIRS: tuple[Callable[[View, Model], None], ...] = (
 )
 
 
-def view_for(request: Request, model: Model) -> View:
+def build_view(request: Request, model: Model) -> View:
     """The request as `model` accepts it. The request and its messages are left as they are."""
     view = View(list(request.messages), request.tools, request.options.copy(), request.schema)
     for repair in REPAIRS:

@@ -6,26 +6,20 @@ import re
 import time
 from collections.abc import Sequence
 
-import platformdirs
 from msgspec.structs import replace
 
+from segue.calls.operations.embed import embed
 from segue.core.bridge import sync
-from segue.core.errors import ConfigError, InputError
+from segue.core.errors import InputError
 from segue.core.requests import Options
-from segue.memory.protocol import Memory, VectorStore
-from segue.routing.embeddings import embed
 from segue.routing.router import Router
+from segue.storage import Memory, VectorStore
 
 MOST_CHARACTERS = 2000
 _SAME = 0.97
 """The similarity from which two memories say the same, if their words and numbers bear that out."""
 _RELATED = 0.15
 _BATCH = 512
-
-
-def default_database() -> str:
-    """The SQLite file in the user's data folder."""
-    return f"sqlite:///{platformdirs.user_data_path('segue') / 'segue.db'}"
 
 
 class Memories:
@@ -38,13 +32,7 @@ class Memories:
     def store(self) -> VectorStore:
         """Where the memories are kept."""
         if self._store is None:
-            from segue.memory.sql import PostgresMemories, SqliteMemories
-
-            backends = self._router.backends
-            url = default_database() if backends.url.startswith("memory:") else backends.url
-            if (database := backends.database(url)) is None:
-                raise ConfigError("Memories need SQLite or PostgreSQL as the `store`, or Client(memories=...).")
-            self._store = SqliteMemories(database) if url.startswith("sqlite") else PostgresMemories(database)
+            self._store = self._router.backends.memories()
         return self._store
 
     async def _embedded(

@@ -12,13 +12,11 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from msgspec import Struct
 
 from segue.config.settings import Budget
-from segue.core.bridge import stop
+from segue.core.bridge import cancel_and_wait
 from segue.core.errors import BudgetError, StoreError
-from segue.core.line import Line
+from segue.core.fifo_lock import FifoLock
 from segue.core.replies import Attempt
-from segue.stores.backends import Backends
-from segue.stores.spending import MemorySpending, RedisSpending, Spending, SqlSpending
-from segue.telemetry.totals import PICO
+from segue.storage import PICO, Spending, Storage
 
 log = logging.getLogger("segue")
 
@@ -39,21 +37,13 @@ class UnpricedError(BudgetError):
 
 
 class Budgets:
-    def __init__(self, backends: Backends) -> None:
+    def __init__(self, backends: Storage) -> None:
         self._backends = backends
         self.of_all: Sequence[Budget] = ()
         self.of_keys: dict[str, Sequence[Budget]] = {}
         """The budgets that the gateway's keys carry, by the key's name."""
-        self._memory = MemorySpending()
-        self._lines: weakref.WeakValueDictionary[object, Line] = weakref.WeakValueDictionary()
+        self._lines: weakref.WeakValueDictionary[object, FifoLock] = weakref.WeakValueDictionary()
         self._owed: list[tuple[str, list[str], int]] = []
-
-    def _spending(self) -> Spending:
-        """The most durable backend that all processes share. A SQLite file does not reach other machines."""
-        database, redis = self._backends.database(), self._backends.redis()
-        if database and not (redis and self._backends.url.startswith("sqlite")):
-            return SqlSpending(database)
-        return RedisSpending(redis) if redis else self._memory
 
     def applying(self, record: Attempt) -> list[tuple[str, Budget]]:
         """The budgets that an attempt falls under, each with the scope in which it counts."""
@@ -92,7 +82,7 @@ class Budgets:
         for scope, budget in sorted(applying, key=lambda pair: -pair[1].usd):
             if quote and budget not in waived:  # A free model runs whatever has been spent.
                 limits[scope] = round(budget.usd * PICO)
-        spending, id, amount = self._spending(), os.urandom(8).hex(), round(quote * PICO)
+        spending, id, amount = self._backends.spending(), os.urandom(8).hex(), round(quote * PICO)
         renewal = None
         try:
             await self._reserve(
@@ -106,7 +96,7 @@ class Budgets:
         finally:
             if id:  # Also after a cancelled `reserve`, which may have gone through.
                 self._owed.append((id, list(limits), round((record.cost or 0) * PICO)))
-                await stop(*filter(None, [renewal]))
+                await cancel_and_wait(*filter(None, [renewal]))
                 await self.settle()
 
     async def _reserve(
@@ -119,7 +109,7 @@ class Budgets:
         deadline: float,
     ) -> None:
         try:
-            async with asyncio.timeout_at(deadline), self._lines.setdefault((os.getpid(), *limits), Line()).turn():
+            async with asyncio.timeout_at(deadline), self._lines.setdefault((os.getpid(), *limits), FifoLock()).hold():
                 while refusal := await spending.reserve(id, limits, amount, HOLD):
                     used_up = [b for scope, b in binding if scope == refusal[0] and round(b.usd * PICO) <= refusal[1]]
                     if used_up:
@@ -142,7 +132,7 @@ class Budgets:
             while True:
                 owed = self._owed.pop()
                 try:
-                    await self._spending().settle(*owed)
+                    await self._backends.spending().settle(*owed)
                 except StoreError as problem:
                     self._owed += [owed] if owed[2] else []
                     return log.warning("A call's cost is not yet counted against its budget. %s", problem)

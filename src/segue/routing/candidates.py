@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 
 from segue.core import errors
 from segue.core.errors import Error, ProviderError
-from segue.routing.health import Bench, Health
+from segue.routing.health import Cooldown, Health
 from segue.routing.targets import Target
 
 _UNREACHABLE_TRIES = 3
@@ -21,7 +21,7 @@ class Candidates:
         self._failures: dict[Target, int] = {}
         self._not_before: dict[Target, float] = {}
 
-    def ranked(self, now: float) -> tuple[list[Target], float, Bench | None]:
+    def ranked(self, now: float) -> tuple[list[Target], float, Cooldown | None]:
         """The targets that may be tried now, the best first; or else when to look again, and what is waited for."""
         if not (self._health.benches or self._not_before or self._lacking):
             return self.targets, now, None
@@ -37,7 +37,7 @@ class Candidates:
         first = min(alive, key=free.__getitem__)
         return ready, free[first], benches[first]
 
-    def _free_at(self, target: Target, bench: Bench | None, now: float) -> float:
+    def _free_at(self, target: Target, bench: Cooldown | None, now: float) -> float:
         until = 0 if bench is None or bench.hold != "wait" else now + POLL if bench.probing else bench.until
         return max(until, self._not_before.get(target, 0))
 

@@ -32,7 +32,7 @@ PROBE = 30.0
 """Seconds after which a probe that has not ended makes way for another."""
 
 
-class Bench(Struct):
+class Cooldown(Struct):
     """Why and until when a scope is out of use. After `until` it is half open: one probe may go."""
 
     until: float
@@ -66,13 +66,13 @@ class Health:
         self.settings = settings
         self._lock = threading.Lock()
         self._failures: dict[str, int] = {}
-        self.benches: dict[str, Bench] = {}
+        self.benches: dict[str, Cooldown] = {}
 
-    def _benches(self, target: "Target") -> list[tuple[str, Bench]]:
+    def _benches(self, target: "Target") -> list[tuple[str, Cooldown]]:
         scopes = (target.key_scope, target.rate_scope, target.endpoint_scope)
         return [(scope, bench) for scope in scopes if (bench := self.benches.get(scope))]
 
-    def bench(self, target: "Target", now: float) -> Bench | None:
+    def bench(self, target: "Target", now: float) -> Cooldown | None:
         """What keeps a target out of use now, if anything."""
         if not self.benches:
             return None
@@ -118,30 +118,30 @@ class Health:
 
     def failed(
         self, target: "Target", error: ProviderError, now: float, certain: bool = False
-    ) -> tuple[str, Bench] | None:
+    ) -> tuple[str, Cooldown] | None:
         """Count a failure; a `certain` one opens the breaker at once. Gives the bench that it causes, if any."""
         if isinstance(error, AuthError | QuotaError):
-            return self.impose(target.key_scope, Bench(now + _DEAD_KEY, "dead", error.kind, 1))
+            return self.impose(target.key_scope, Cooldown(now + _DEAD_KEY, "dead", error.kind, 1))
         if not isinstance(error, RateLimitError | ServerError | NetworkError | StreamError):
             return None
         throttled = isinstance(error, RateLimitError)
         scope = target.rate_scope if throttled else target.endpoint_scope
         if error.retry_after is not None and throttled:
-            return self.impose(scope, Bench(now + error.retry_after, "wait", error.kind))
+            return self.impose(scope, Cooldown(now + error.retry_after, "wait", error.kind))
         with self._lock:
             failures = self._failures[scope] = self._failures.get(scope, 0) + 1
             before = self.benches.get(scope)
         if before and before.opened and not before.probing and before.until > now:
             return None  # It was already under way when the breaker opened.
         if failures < self.settings.failures and not (certain or (before and before.opened)):
-            return self.impose(scope, Bench(now + _AVOID, "avoid", error.kind)) if throttled else None
+            return self.impose(scope, Cooldown(now + _AVOID, "avoid", error.kind)) if throttled else None
         opened = before.opened + 1 if before else 1
         cooldown = min(self.settings.cooldown * 2 ** min(opened - 1, 10), max(_MAX_COOLDOWN, self.settings.cooldown))
         # Nobody should wait long to be told that an address is wrong.
         hold: Hold = "avoid" if isinstance(error, NetworkError) and error.unreachable else "wait"
-        return self.impose(scope, Bench(now + cooldown, hold, error.kind, opened))
+        return self.impose(scope, Cooldown(now + cooldown, hold, error.kind, opened))
 
-    def impose(self, scope: str, bench: Bench) -> tuple[str, Bench] | None:
+    def impose(self, scope: str, bench: Cooldown) -> tuple[str, Cooldown] | None:
         """Bench a scope, unless a longer wait is already in force."""
         with self._lock:
             before = self.benches.get(scope)

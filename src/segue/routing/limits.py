@@ -12,22 +12,22 @@ from msgspec import Struct
 
 from segue.core.bridge import wake
 from segue.core.errors import RateLimitError
-from segue.core.line import Line
+from segue.core.fifo_lock import FifoLock
 
 if TYPE_CHECKING:
-    from segue.routing.shared import Shared
+    from segue.routing.coordinator import RedisCoordinator
 
 MINUTE = 60.5
 """The provider starts its minute when a request arrives, a little after we let it go."""
 
 
-class Caps(Struct, frozen=True):
+class RateLimits(Struct, frozen=True):
     rpm: int | None = None
     tpm: int | None = None
     concurrency: int | None = None
 
 
-class Ticket(Struct):
+class Permit(Struct):
     """One request's share of the caps."""
 
     tokens: int
@@ -35,32 +35,34 @@ class Ticket(Struct):
     time: float = 0.0
 
 
-class Gate:
+class RateLimiter:
     """The caps of one instance, over a sliding minute: a token bucket would let twice the cap through in one."""
 
-    def __init__(self, scope: str, caps: Caps, most_queued: int, shared: "Shared | None" = None) -> None:
+    def __init__(
+        self, scope: str, caps: RateLimits, most_queued: int, shared: "RedisCoordinator | None" = None
+    ) -> None:
         self.scope, self.caps, self._most_queued, self._shared = scope, caps, most_queued, shared
-        self._recent: deque[Ticket] = deque()
+        self._recent: deque[Permit] = deque()
         self._tokens = 0
         self._reset()
 
     def _reset(self) -> None:
-        self.line, self._lock, self._running, self._pid = Line(), threading.Lock(), 0, os.getpid()
+        self.line, self._lock, self._running, self._pid = FifoLock(), threading.Lock(), 0, os.getpid()
         self._freed: asyncio.Future[None] | None = None
 
-    async def enter_now(self, tokens: int) -> Ticket | None:
+    async def enter_now(self, tokens: int) -> Permit | None:
         """A ticket, if there is room and nobody is waiting."""
         if self._pid != os.getpid():  # The parent's calls will never end in this process.
             self._reset()
-        ticket = Ticket(tokens)
+        ticket = Permit(tokens)
         return ticket if not self.line and not await self.take(ticket) else None
 
-    async def enter(self, tokens: int) -> Ticket:
+    async def enter(self, tokens: int) -> Permit:
         """Wait in line for a ticket."""
         if len(self.line) >= self._most_queued:
             raise RateLimitError(f"{self._most_queued} calls already wait for {self.scope} (limits.queue)")
-        ticket = Ticket(tokens)
-        async with self.line.turn():
+        ticket = Permit(tokens)
+        async with self.line.hold():
             while True:
                 self._freed = freed = asyncio.get_running_loop().create_future()
                 if not (wait := await self.take(ticket)):
@@ -79,7 +81,7 @@ class Gate:
             first = self._wait(0, asyncio.get_running_loop().time())
         return (first if first < math.inf else 0) + (len(self.line) + 1) / rate
 
-    async def take(self, ticket: Ticket) -> float:
+    async def take(self, ticket: Permit) -> float:
         """Take a place if there is one, and return 0; else return the seconds until there may be."""
         wait = None
         if self._shared:
@@ -107,7 +109,7 @@ class Gate:
             return recent[0].time + MINUTE - now
         return math.inf if self._running >= (caps.concurrency or math.inf) else 0
 
-    async def leave(self, ticket: Ticket, tokens: int) -> None:
+    async def leave(self, ticket: Permit, tokens: int) -> None:
         """The request has ended, and really took `tokens`."""
         with self._lock:
             self._running -= 1

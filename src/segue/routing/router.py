@@ -8,6 +8,10 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from segue.calls.attempts import AttemptLoop, Job, Shop, record_for
+from segue.calls.health_checks import Checks
+from segue.calls.operations.chat import ChatJob
+from segue.calls.response_cache import ResponseCache, replayed
 from segue.config import Config
 from segue.config.providers import Providers
 from segue.config.validation import validate
@@ -15,20 +19,16 @@ from segue.core.errors import ConfigError, Error, ProviderError, StreamError
 from segue.core.events import Sink
 from segue.core.messages import Message
 from segue.core.replies import Attempt, Reply, total_cost
-from segue.core.requests import Options, Request, booking
-from segue.handoff.fitting import Fitting
-from segue.routing.attempts import Call, Job, Shop, record_for
+from segue.core.requests import Options, Request, attribution
+from segue.handoff.window.manager import WindowManager
 from segue.routing.budgets import Budgets, meters
-from segue.routing.cache import ResponseCache, replayed
-from segue.routing.chat import ChatJob
-from segue.routing.checks import Checks
 from segue.routing.health import Health, Status
 from segue.routing.routes import Gates, Plan, Routes
 from segue.routing.targets import Target
-from segue.stores.backends import Backends
+from segue.storage import Storage
 from segue.telemetry import traces
-from segue.telemetry.accounts import Accounts
-from segue.transport.http import Pools
+from segue.telemetry.recorder import Recorder
+from segue.transport.http import ConnectionPools
 from segue.wire.format import check_format
 
 log = logging.getLogger("segue")
@@ -41,12 +41,12 @@ _CLASSIFY = "Which label fits the request in the next message? Answer with the l
 
 class Router:
     def __init__(self, config: Config) -> None:
-        self.config, self.pools, self.backends, shared = config, Pools(), Backends(config), None
+        self.config, self.pools, self.backends, shared = config, ConnectionPools(), Storage(config), None
         if config.redis and (redis := self.backends.redis()):
-            from segue.routing.shared import Shared
+            from segue.routing.coordinator import RedisCoordinator
 
-            shared = Shared(redis)
-        self.accounts, self.budgets = Accounts(self.backends), Budgets(self.backends)
+            shared = RedisCoordinator(redis)
+        self.accounts, self.budgets = Recorder(self.backends), Budgets(self.backends)
         self.shop = Shop(config, Health(config.health), shared, self.budgets, self._report, self._plan_for)
         self.checks = Checks(self.pools, lambda: self.routes.targets(), self.shop)
         self._gates: Gates = {}
@@ -106,11 +106,11 @@ class Router:
     async def run(self, plan: Plan, job: Job[T], attempts: int | None = None) -> tuple[T, Target, tuple[Attempt, ...]]:
         """Take any kind of job through the attempt loop."""
         self.checks.start()
-        call = Call(self.shop, plan, job, attempts)
-        with traces.call(job.request, plan.route, plan.first.model.provider, job.sink is not None) as span:
+        call = AttemptLoop(self.shop, plan, job, attempts)
+        with traces.call_span(job.request, plan.route, plan.first.model.provider, job.sink is not None) as span:
             result, target = await call.run()
             if span:
-                traces.called(span, call.records, result)
+                traces.finish_call_span(span, call.records, result)
         return result, target, tuple(call.records)
 
     async def chat(
@@ -118,7 +118,7 @@ class Router:
         request: Request,
         plan: Plan,
         sink: Sink | None = None,
-        fitting: Fitting | None = None,
+        fitting: WindowManager | None = None,
         *,
         attempts: int | None = None,
         then: Sequence[Message] = (),
@@ -169,7 +169,7 @@ async def _unclassified(text: str, labels: dict[str, str]) -> None:
 def aside(request: Request, purpose: str, system: str, text: str, max_tokens: int | None = None) -> Request:
     """A side call for `request`, such as a summary, which is booked to the same user, project and session."""
     options: Options = {"purpose": purpose, "system": system, "reasoning": "off", "cache": False}
-    options |= booking(request.options)
+    options |= attribution(request.options)
     if max_tokens:
         options["max_tokens"] = max_tokens
     return Request([Message.of("user", text)], (), options, None, request.session)

@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
-from segue.config import Config, resolved
+from segue.config import Config, expand_variables
 from segue.config.providers import Providers
 from segue.config.settings import Instance, Route
-from segue.config.validation import as_route, instances, onward
+from segue.config.validation import as_route, instances_of, routes_after
 from segue.core.errors import ConfigError
 from segue.core.messages import Origin
 from segue.core.replies import Change
 from segue.core.requests import Options, Request
 from segue.routing import rules
-from segue.routing.limits import Caps, Gate
+from segue.routing.limits import RateLimiter, RateLimits
 from segue.routing.strategies import Pool
 from segue.routing.targets import Target
 
 if TYPE_CHECKING:
-    from segue.routing.shared import Shared
+    from segue.routing.coordinator import RedisCoordinator
 
 log = logging.getLogger("segue")
 
@@ -33,7 +33,7 @@ _REMEMBERED = 10_000
 """Conversations whose instance is remembered, and models that are kept resolved."""
 
 
-Gates = dict[tuple[str, Caps], Gate]
+Gates = dict[tuple[str, RateLimits], RateLimiter]
 
 
 class Plan(Struct):
@@ -64,7 +64,7 @@ def last_origin(request: Request) -> Origin | None:
 class Routes:
     """Resolves names once, and keeps the state that belongs to routes: turns, gates and affinity."""
 
-    def __init__(self, config: Config, providers: Providers, shared: "Shared | None", gates: Gates) -> None:
+    def __init__(self, config: Config, providers: Providers, shared: "RedisCoordinator | None", gates: Gates) -> None:
         self._config, self._providers, self._shared = config, providers, shared
         self._lock = threading.RLock()
         self._routes: dict[str, tuple[Route, Pool | None]] = {}
@@ -75,7 +75,7 @@ class Routes:
     def targets(self) -> list[Target]:
         """The instances of every configured route and purpose, and any other that has been used."""
         for name in self._config.routes:
-            for reached in (name, *onward(as_route(self._config.routes[name], self._config))):
+            for reached in (name, *routes_after(as_route(self._config.routes[name], self._config))):
                 self._try(reached)
         for name in self._config.purposes.values():
             self._try(name)
@@ -89,13 +89,15 @@ class Routes:
 
     def target(self, instance: Instance) -> Target:
         """The target for an instance. Equal instances are one target, in whichever routes they stand."""
-        instance = replace(instance, model="/".join(self._providers.split(resolved(instance.model, "A route's model"))))
+        instance = replace(
+            instance, model="/".join(self._providers.split(expand_variables(instance.model, "A route's model")))
+        )
         key = (repr(instance), instance.api_key)
         with self._lock:
             if key not in self._targets:
                 target = self._targets[key] = Target(instance, self._config, self._providers)
-                if (caps := Caps(instance.rpm, instance.tpm, instance.concurrency)) != Caps():
-                    gate = Gate(target.rate_scope, caps, self._config.limits.queue, self._shared)
+                if (caps := RateLimits(instance.rpm, instance.tpm, instance.concurrency)) != RateLimits():
+                    gate = RateLimiter(target.rate_scope, caps, self._config.limits.queue, self._shared)
                     target.gate = self._gates.setdefault((target.rate_scope, caps), gate)
             return self._targets[key]
 
@@ -105,7 +107,7 @@ class Routes:
             with self._lock:
                 if len(self._routes) > _REMEMBERED:  # Callers can make up names without end.
                     self._routes, self._targets = {}, {}
-                targets = [self.target(instance) for instance in instances(route)]
+                targets = [self.target(instance) for instance in instances_of(route)]
                 self._routes.setdefault(name, (route, Pool(targets, route.strategy) if targets else None))
         return self._routes[name]
 

@@ -74,7 +74,9 @@ async def _reasons(rule: Rule, request: Request, text: str) -> list[str] | None:
         ("history", rule.min_history, rule.max_history),
     ):
         if least is not None or most is not None:
-            size = tokens.of_text(text) if name == "input" else sum(map(tokens.of_message, request.messages))
+            size = (
+                tokens.estimate_text(text) if name == "input" else sum(map(tokens.estimate_message, request.messages))
+            )
             if size < (least or 0) or (most is not None and size > most):
                 return None
             reasons.append(f"the {name} has about {size} tokens")

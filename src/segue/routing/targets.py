@@ -12,22 +12,21 @@ from urllib.parse import urlencode, urlsplit
 from msgspec.structs import asdict, replace
 
 from segue.catalog.facts import Model
-from segue.config import Config, resolved
+from segue.config import Config, expand_variables
 from segue.config.providers import Providers
 from segue.config.settings import Instance, Timeouts
-from segue.core.errors import ConfigError
+from segue.core.errors import ConfigError, suggest
 from segue.core.json import Json
-from segue.core.requests import suggest
 from segue.core.secret import Secret
-from segue.routing.limits import Gate
-from segue.transport.http import Link
+from segue.routing.limits import RateLimiter
+from segue.transport.http import ConnectionSettings
 from segue.transport.proxies import choose_proxy
 from segue.transport.signin import sign_in_for
 from segue.wire import get_format
 
 if TYPE_CHECKING:
+    from segue.calls.discovery import ModelDiscovery
     from segue.local import Server
-    from segue.routing.discovery import Lookout
 
 log = logging.getLogger("segue")
 
@@ -45,7 +44,7 @@ class Target:
         self.model = Model(name, id, api, providers.facts(name, id), instance.account or provider.account or "")
         self.name = self.model.name
         self.timeouts = Timeouts(**asdict(config.timeouts) | provider.timeouts | instance.timeouts)
-        self.gate: Gate | None = None
+        self.gate: RateLimiter | None = None
         self.busy = 0
         self.latency: float | None = None
         """A moving average of the seconds to first output."""
@@ -53,7 +52,7 @@ class Target:
         self.base_url = ""
         self.headers: dict[str, str] = {}
         self.secrets: list[str] = []
-        self.link = Link()
+        self.link = ConnectionSettings()
         self._query = urlencode(provider.query)
         self._connected = False
         self._server: Server | None = None
@@ -61,11 +60,11 @@ class Target:
         self.signs_in = False
         """It has no key, so each request is `signed`."""
         self._tokens: list[str] = []
-        self._lookout: Lookout | None = None
+        self._lookout: ModelDiscovery | None = None
         if self.format.describe is not None if provider.discover is None else provider.discover:
-            from segue.routing import discovery
+            from segue.calls import discovery
 
-            self._lookout = discovery.Lookout(self)
+            self._lookout = discovery.ModelDiscovery(self)
         self._identify(self.model.account or "no-key")
         self._check_listed()
         if not provider.embedded:
@@ -97,14 +96,14 @@ class Target:
         """Work out the address and the headers, or say which setting is missing."""
         provider, name = self.provider, self.model.provider
         key = self._key()
-        address = resolved(self.instance.base_url or provider.base_url, f"providers.{name}.base_url")
+        address = expand_variables(self.instance.base_url or provider.base_url, f"providers.{name}.base_url")
         address = address.strip().rstrip("/")
         self._address(self._sign_in.address(address) if self._sign_in else address, key)
 
     def _key(self) -> str:
         provider, name = self.provider, self.model.provider
         if given := self.instance.api_key or provider.api_key:
-            key = resolved(given, f"The api_key of {self.name}")
+            key = expand_variables(given, f"The api_key of {self.name}")
         elif self._sign_in and self._sign_in.explicit:
             key = ""
         else:
@@ -126,11 +125,12 @@ class Target:
         if not valid:
             raise ConfigError(f"providers.{name}.base_url must look like https://host/path, with no password in it.")
         own = {
-            header: resolved(value, f"providers.{name}.headers.{header}") for header, value in provider.headers.items()
+            header: expand_variables(value, f"providers.{name}.headers.{header}")
+            for header, value in provider.headers.items()
         }
         named = {"OpenAI-Organization": provider.organization, "OpenAI-Project": provider.project}
         headers = {"Content-Type": "application/json", "User-Agent": "segue"} | self.format.headers
-        headers |= {header: resolved(value, f"providers.{name}") for header, value in named.items() if value}
+        headers |= {header: expand_variables(value, f"providers.{name}") for header, value in named.items() if value}
         if key:
             headers |= {provider.key_header: key} if provider.key_header else self.format.auth(key)
         headers = {header.lower(): Secret(value) for header, value in (headers | own).items()}
@@ -138,8 +138,12 @@ class Target:
             raise ConfigError(f"A header of providers.{name} holds a line break.")
         proxy, source = choose_proxy(base_url, name, provider, self._config.proxy)
         ca = provider.ca or self._config.ca
-        self.link = Link(
-            proxy, source if proxy else "", ca and resolved(ca, "ca"), self.timeouts.connect, provider.keep_alive
+        self.link = ConnectionSettings(
+            proxy,
+            source if proxy else "",
+            ca and expand_variables(ca, "ca"),
+            self.timeouts.connect,
+            provider.keep_alive,
         )
         self.base_url, self.headers, self.secrets = base_url, headers, [Secret(key), *map(Secret, own.values())]
         who = self._sign_in.identity if self._sign_in and self.signs_in else key

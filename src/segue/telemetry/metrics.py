@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 from segue.core.extras import require
 from segue.core.replies import Attempt
-from segue.telemetry.accounts import Accounts
-from segue.telemetry.totals import TOKENS
+from segue.storage.ledger.totals import TOKENS
+from segue.telemetry.recorder import Recorder
 
 _MOST_SERIES = 300
 """Pairs of model and purpose. Callers can make up either, so any further ones are counted as `other`."""
@@ -40,7 +40,7 @@ class _Status(Protocol):
 class Metrics:
     """A Prometheus collector: register it with your own registry, or serve `render()`."""
 
-    def __init__(self, accounts: Accounts, statuses: Callable[[], Iterable[_Status]]) -> None:
+    def __init__(self, accounts: Recorder, statuses: Callable[[], Iterable[_Status]]) -> None:
         self._library = library = require("prometheus_client", "metrics")
         self._statuses = statuses
         self._families = {

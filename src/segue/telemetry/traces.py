@@ -80,7 +80,7 @@ def _with_content() -> bool:
     )
 
 
-def agent(name: str | None, session: str) -> contextlib.AbstractContextManager[Any]:
+def agent_span(name: str | None, session: str) -> contextlib.AbstractContextManager[Any]:
     """The span of a session's or an agent's turn."""
     if not _on():
         return _OFF
@@ -88,7 +88,7 @@ def agent(name: str | None, session: str) -> contextlib.AbstractContextManager[A
     return _span(f"invoke_agent {name or ''}".strip(), attributes)
 
 
-def call(request: Request, route: str, provider: str, streamed: bool) -> contextlib.AbstractContextManager[Any]:
+def call_span(request: Request, route: str, provider: str, streamed: bool) -> contextlib.AbstractContextManager[Any]:
     """The span of one call, over all of its attempts."""
     if not _on():
         return _OFF
@@ -110,7 +110,7 @@ def call(request: Request, route: str, provider: str, streamed: bool) -> context
     return _span(f"{operation} {route}", attributes, client=True)
 
 
-def called(span: Any, records: Sequence[Attempt], result: object) -> None:
+def finish_call_span(span: Any, records: Sequence[Attempt], result: object) -> None:
     """Finish a call's span. Usage stands here and not on its attempts, so that it is added up once."""
     answering = next(record for record in records if record.outcome == "ok")
     provider, _, model = answering.model.partition("/")
@@ -129,12 +129,12 @@ def called(span: Any, records: Sequence[Attempt], result: object) -> None:
     span.set_attributes(_present(attributes))
 
 
-def attempt(model: str) -> contextlib.AbstractContextManager[Any]:
+def attempt_span(model: str) -> contextlib.AbstractContextManager[Any]:
     """The span of one attempt."""
     return _span(f"attempt {model}", {}) if _on() else _OFF
 
 
-def attempted(span: Any, record: Attempt, base_url: str) -> None:
+def finish_attempt_span(span: Any, record: Attempt, base_url: str) -> None:
     url = urlsplit(base_url)
     host, port = url.hostname, url.port or (443 if url.scheme == "https" else 80)
     fields = {f"segue.{name}": getattr(record, name) for name in ("model", "instance", "number", "outcome", "cost")}
@@ -144,7 +144,7 @@ def attempted(span: Any, record: Attempt, base_url: str) -> None:
         _failed(span, record.outcome)
 
 
-def tool(call: ToolCall) -> contextlib.AbstractContextManager[Any]:
+def tool_span(call: ToolCall) -> contextlib.AbstractContextManager[Any]:
     """The span of one tool's run."""
     if not _on():
         return _OFF
@@ -159,7 +159,7 @@ def tool(call: ToolCall) -> contextlib.AbstractContextManager[Any]:
     return _span(f"execute_tool {call.name}", {f"gen_ai.{name}": value for name, value in attributes.items()})
 
 
-def tool_ran(span: Any, result: ToolResult) -> None:
+def finish_tool_span(span: Any, result: ToolResult) -> None:
     if result.is_error:
         _failed(span, "tool_error")
     if _with_content():

@@ -157,8 +157,8 @@ def _chunks(answer: Say | Fault, seen: Seen) -> list[Json]:
     ]
     deltas = [{"reasoning_content": answer.reasoning}, *deltas, {"tool_calls": calls}]
     usage = {
-        "prompt_tokens": sum(map(tokens.of_message, seen.messages)),
-        "completion_tokens": tokens.of_text(answer.text) + 1,
+        "prompt_tokens": sum(map(tokens.estimate_message, seen.messages)),
+        "completion_tokens": tokens.estimate_text(answer.text) + 1,
     }
     return [
         *({"choices": [{"delta": delta}]} for delta in deltas),

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from segue.config import resolved
+from segue.config import expand_variables
 from segue.core.errors import AuthError, ConfigError, NetworkError, ServerError
 from segue.core.extras import require
-from segue.transport.http import BROKEN, Link, Pools
+from segue.transport.http import CONNECTION_ERRORS, ConnectionPools, ConnectionSettings
 from segue.transport.proxies import choose_proxy
 from segue.transport.signin import SignIn
 
@@ -91,17 +91,19 @@ class Google(SignIn):
         try:
             data = None if method == "GET" else body.encode() if isinstance(body, str) else body or b""
             return asyncio.run(asyncio.wait_for(self._send(url, headers or {}, data), options.get("timeout") or 60))
-        except (NetworkError, *BROKEN) as problem:
+        except (NetworkError, *CONNECTION_ERRORS) as problem:
             said = problem.message if isinstance(problem, NetworkError) else type(problem).__name__
             raise require("google.auth.exceptions", "vertex").TransportError(said) from None
 
     async def _send(self, url: str, headers: Mapping[str, str], body: bytes | None) -> SimpleNamespace:
-        provider, config, pools = self._provider, self._config, Pools()
+        provider, config, pools = self._provider, self._config, ConnectionPools()
         # Plain HTTP is only ever the machine's own metadata server.
         proxy, source = choose_proxy(url, self._name, provider, config.proxy) if url[:6] == "https:" else (None, "")
         ca = provider.ca or config.ca
         try:
-            response = await pools.send(Link(proxy, source, ca and resolved(ca, "ca")), url, headers, body)
+            response = await pools.send(
+                ConnectionSettings(proxy, source, ca and expand_variables(ca, "ca")), url, headers, body
+            )
             return SimpleNamespace(status=response.status, headers=response.headers, data=await response.read())
         finally:
             await pools.close()

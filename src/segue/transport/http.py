@@ -17,7 +17,7 @@ from segue.core.extras import require
 from segue.core.secret import Secret, redact
 
 Response = aiohttp.ClientResponse
-BROKEN = (aiohttp.ClientError, OSError)
+CONNECTION_ERRORS = (aiohttp.ClientError, OSError)
 """What reading a response raises when its connection fails."""
 
 _IN_ONE_WRITE = 1 << 20
@@ -30,7 +30,7 @@ bytes(2 << 20)
 parse_url = functools.lru_cache(maxsize=1024)(URL)
 
 
-class Link(Struct, frozen=True):
+class ConnectionSettings(Struct, frozen=True):
     """How connections are made. Targets with equal links share a pool."""
 
     proxy: Secret | None = None
@@ -55,7 +55,7 @@ def tls_context(ca: str | None, _variables: tuple[str | None, ...]) -> ssl.SSLCo
     return context
 
 
-def _session(link: Link, secure: bool) -> aiohttp.ClientSession:
+def _session(link: ConnectionSettings, secure: bool) -> aiohttp.ClientSession:
     options: dict[str, Any] = {"limit": 0, "force_close": not link.reuse}
     if secure:
         options["ssl"] = tls_context(link.ca, tuple(map(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR"))))
@@ -77,18 +77,20 @@ def _session(link: Link, secure: bool) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(connector=connector, proxy=proxy, timeout=timeout, cookie_jar=aiohttp.DummyCookieJar())
 
 
-async def _close(sessions: dict[tuple[Link, bool], aiohttp.ClientSession]) -> None:
+async def _close(sessions: dict[tuple[ConnectionSettings, bool], aiohttp.ClientSession]) -> None:
     for session in sessions.values():
         await session.close()
 
 
-class Pools:
+class ConnectionPools:
     """One client's connections: a pool for each link on each event loop."""
 
     def __init__(self) -> None:
-        self._sessions: PerLoop[dict[tuple[Link, bool], aiohttp.ClientSession]] = PerLoop(dict, _close)
+        self._sessions: PerLoop[dict[tuple[ConnectionSettings, bool], aiohttp.ClientSession]] = PerLoop(dict, _close)
 
-    async def send(self, link: Link, url: str, headers: Mapping[str, str], body: bytes | None) -> Response:
+    async def send(
+        self, link: ConnectionSettings, url: str, headers: Mapping[str, str], body: bytes | None
+    ) -> Response:
         """POST a body, or GET without one. Redirects are not followed, as they would carry the key elsewhere."""
         sessions, key = await self._sessions.get(), (link, url.startswith("https"))
         session = sessions.get(key) or sessions.setdefault(key, _session(*key))
@@ -98,16 +100,16 @@ class Pools:
             return await session.request(method, parse_url(url), data=data, headers=headers, allow_redirects=False)
         except Exception as problem:
             # A SOCKS proxy's errors share no base class with aiohttp's.
-            if not (isinstance(problem, BROKEN) or link.proxy):
+            if not (isinstance(problem, CONNECTION_ERRORS) or link.proxy):
                 raise
-            error = failure(problem, link, url)
+            error = to_network_error(problem, link, url)
         raise error  # Outside the handler, because aiohttp's exception holds the request's headers.
 
     async def close(self) -> None:
         await self._sessions.close()
 
 
-def failure(problem: Exception, link: Link, url: str) -> NetworkError:
+def to_network_error(problem: Exception, link: ConnectionSettings, url: str) -> NetworkError:
     """A network failure in words that name the address and the proxy."""
     via = f" through the proxy {link.proxy} (from {link.proxy_source})" if link.proxy else ""
     said = problem.message if isinstance(problem, aiohttp.ClientResponseError) else str(problem)

@@ -3,7 +3,7 @@
 import ipaddress
 from urllib.parse import urlsplit
 
-from segue.config import resolved
+from segue.config import expand_variables
 from segue.config.settings import Provider, Proxy
 from segue.core.errors import ConfigError
 from segue.core.secret import Secret, redact
@@ -36,7 +36,7 @@ def choose_proxy(url: str, name: str, provider: Provider, general: Secret | Prox
     if is_loopback(parts.hostname or "") and not (own and setting.url):
         return None, "loopback"
     if address := setting.url or (general.url if isinstance(general, Proxy) else general != "off" and general):
-        return _normal(resolved(address, source), source), source
+        return _normal(expand_variables(address, source), source), source
     from urllib.request import getproxies, proxy_bypass
 
     found = getproxies()

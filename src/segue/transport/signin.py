@@ -7,7 +7,7 @@ import pkgutil
 import re
 from collections.abc import Mapping
 
-from segue.config import Config, resolved
+from segue.config import Config, expand_variables
 from segue.config.settings import Provider
 from segue.core.errors import AuthError, ConfigError
 
@@ -59,7 +59,7 @@ class SignIn:
     def _setting(self, name: str, *variables: str) -> str:
         """A setting, else the first of the variables that is set."""
         if given := getattr(self._cloud, name):
-            return resolved(given, f"{self._path}.{name}")
+            return expand_variables(given, f"{self._path}.{name}")
         return next(filter(None, map(os.environ.get, variables)), "").strip()
 
     def _place(self, name: str, value: str, variable: str) -> str:

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from segue.core.inputs import read_call
+from segue.core.inputs import parse_tool_call
 from segue.core.messages import ToolCall
 from segue.core.tools import Tool
 
@@ -38,7 +38,7 @@ def unwrapped(call: ToolCall, tool: Tool | None) -> ToolCall:
     # Without a schema that says otherwise, `input` and the like may well be the tool's own parameter.
     wrappers = ("arguments", "parameters", "args", "input", call.name) if declared else ("arguments",)
     if len(keys) == 1 and keys[0] in wrappers and keys[0] not in declared:
-        inner = read_call(call.id, call.name, arguments[keys[0]])
+        inner = parse_tool_call(call.id, call.name, arguments[keys[0]])
         arguments = inner.arguments if inner.incomplete is None else arguments
     nested = {
         key: typed(value, declared[key])

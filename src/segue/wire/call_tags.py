@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from segue.core.errors import ServerError
-from segue.core.inputs import read_call
+from segue.core.inputs import parse_tool_call
 from segue.core.json import Json, dumps
 from segue.core.messages import ToolCall
 from segue.core.tools import Tool
@@ -119,7 +119,7 @@ def _json_call(body: str) -> list[ToolCall]:
     except (msgspec.DecodeError, RecursionError):
         named = re.search(r'"name":\s*"([^"]+)"', body)
         return [ToolCall("", named[1], {}, body)] if named else []
-    return [read_call("", str(data.get("name")), data.get("arguments", data.get("parameters")))]
+    return [parse_tool_call("", str(data.get("name")), data.get("arguments", data.get("parameters")))]
 
 
 def _xml_calls(body: str, tools: Mapping[str, Tool]) -> list[ToolCall]:

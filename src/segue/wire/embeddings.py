@@ -10,7 +10,7 @@ from msgspec import Struct
 from segue.core.json import Json
 
 
-class Batch(Struct, frozen=True):
+class TextBatch(Struct, frozen=True):
     """The texts of one request. `query` marks them as searches, which some models embed unlike documents."""
 
     texts: list[str]
@@ -28,10 +28,10 @@ class Vectors(Struct, frozen=True):
     """How many texts were longer than the model reads."""
 
 
-class Embedder(Struct, frozen=True):
+class EmbeddingCodec(Struct, frozen=True):
     """A format's way to embed."""
 
-    request: Callable[[str, str, Batch], tuple[str, Json]]
+    request: Callable[[str, str, TextBatch], tuple[str, Json]]
     """The URL and the body, from the base URL, the model's id and the texts."""
     read: Callable[[bytes], Vectors]
     """An error inside a 200 has no `values`."""
@@ -53,7 +53,7 @@ class _Body(Struct):
     usage: _Counts | None = None
 
 
-def _request(base: str, model: str, batch: Batch) -> tuple[str, Json]:
+def _request(base: str, model: str, batch: TextBatch) -> tuple[str, Json]:
     body: Json = {"model": model, "input": batch.texts}
     return f"{base}/embeddings", body | ({"dimensions": batch.dimensions} if batch.dimensions else {})
 
@@ -71,4 +71,4 @@ def _floats(given: list[float] | str) -> list[float]:
     return list(struct.unpack_from(f"<{len(packed) // 4}f", packed))
 
 
-OPENAI_EMBEDDER = Embedder(_request, _read)
+OPENAI_EMBEDDINGS = EmbeddingCodec(_request, _read)

@@ -43,7 +43,7 @@ def data_url(media: Media) -> str | Raw:
     return media.url or Raw(opening + memoryview(dumps(media.data))[1:])
 
 
-def renamed(options: Mapping[str, Any], names: Mapping[str, str]) -> Json:
+def rename_options(options: Mapping[str, Any], names: Mapping[str, str]) -> Json:
     """The options that are set, under a format's own names."""
     return {wire: options[name] for name, wire in names.items() if name in options}
 
@@ -55,7 +55,7 @@ def result_of(message: Message) -> ToolResult:
     return result
 
 
-def flagged(result: ToolResult) -> str:
+def result_text(result: ToolResult) -> str:
     """A result's text, for formats that have no field to say that a tool failed."""
     return f"Error: {result.text}" if result.is_error else result.text
 

@@ -75,7 +75,7 @@ _WINDOW = re.compile(
 )
 
 
-def classify(
+def classify_error(
     status: int, body: Any, rules: Sequence[ErrorRule] = (), headers: Mapping[str, str] | None = None
 ) -> ProviderError:
     """The error that a response stands for. `body` is bytes, or JSON that is already parsed."""
@@ -114,7 +114,7 @@ def _retry_after(headers: Mapping[str, str], fields: dict[str, Any]) -> float | 
     return max(email.utils.mktime_tz(date) - time.time(), 0) if date else None
 
 
-def window_in(error: ProviderError) -> int | None:
+def find_window(error: ProviderError) -> int | None:
     """The window that an overflow error names."""
     found = _WINDOW.search(error.message)
     return int(found[1]) if found else None

@@ -7,13 +7,12 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from segue.catalog.facts import Model
-from segue.core.errors import ConfigError
+from segue.core.errors import ConfigError, suggest
 from segue.core.json import Json, merge
-from segue.core.requests import suggest
 from segue.core.views import View
-from segue.wire.draft import Draft
-from segue.wire.embeddings import Embedder
-from segue.wire.images import Painter
+from segue.wire.embeddings import EmbeddingCodec
+from segue.wire.images import ImageCodec
+from segue.wire.reply_builder import ReplyBuilder
 from segue.wire.sse import EventStream
 
 
@@ -25,7 +24,7 @@ class Framer(Protocol):
 
 
 class Decoder(Protocol):
-    """Reads one response into a `Draft`. It raises a `ProviderError` for a failure inside a 200."""
+    """Reads one response into a `ReplyBuilder`. It raises a `ProviderError` for a failure inside a 200."""
 
     def event(self, data: bytes) -> None:
         """Read one event of a stream."""
@@ -48,7 +47,7 @@ class Format(Struct, frozen=True, kw_only=True):
     """The request body, from the view, the model and whether to stream."""
     finish: Callable[[Json], Json] = lambda body: body
     """A last change to the body, once the raw fields are in it."""
-    decoder: Callable[[Draft], Decoder]
+    decoder: Callable[[ReplyBuilder], Decoder]
     framer: Callable[[], Framer] = EventStream
     auth: Callable[[str], dict[str, str]] = bearer
     """The headers that carry a key."""
@@ -64,8 +63,8 @@ class Format(Struct, frozen=True, kw_only=True):
     count: Callable[[str, str, Json], tuple[str, Json, str]] | None = None
     """From the base URL, the model's id and a request body: the URL and body that count its tokens, and the field
     of the answer that holds the count."""
-    embedder: Embedder | None = None
-    painter: Painter | None = None
+    embeddings: EmbeddingCodec | None = None
+    images: ImageCodec | None = None
 
     def body(self, view: View, model: Model, stream: bool) -> Json:
         """The request body with the view's raw fields laid over it. A provider's own tools join the caller's."""

@@ -9,13 +9,13 @@ from msgspec import Struct
 from segue.core.json import Json
 from segue.core.messages import Image
 from segue.core.replies import Usage
-from segue.wire.draft import Draft
+from segue.wire.reply_builder import ReplyBuilder
 
 _REFUSALS = ("moderation_blocked", "content_policy_violation", "content_filter", "contentFilter")
 _MAGIC = {b"\xff\xd8": "image/jpeg", b"RIFF": "image/webp", b"GIF8": "image/gif", b"<": "image/svg+xml"}
 
 
-class Order(Struct, frozen=True):
+class ImageBatch(Struct, frozen=True):
     """The pictures of one request. `size` is a width and a height."""
 
     prompt: str
@@ -23,12 +23,12 @@ class Order(Struct, frozen=True):
     size: tuple[int, int] | None = None
 
 
-class Painter(Struct, frozen=True, kw_only=True):
+class ImageCodec(Struct, frozen=True, kw_only=True):
     """A format's way to make pictures."""
 
-    request: Callable[[str, str, Order], tuple[str, Json]]
+    request: Callable[[str, str, ImageBatch], tuple[str, Json]]
     """The URL and the body, from the base URL, the model's id and the order."""
-    read: Callable[[bytes, Draft], None]
+    read: Callable[[bytes, ReplyBuilder], None]
     """Reads a response, also one of status 400. It leaves `stop` unset for an error that is not a refusal."""
     most: int
     """Pictures in one request."""
@@ -47,12 +47,12 @@ class _Body(Struct):
     error: Json | str | None = None
 
 
-def _request(base: str, model: str, order: Order) -> tuple[str, Json]:
+def _request(base: str, model: str, order: ImageBatch) -> tuple[str, Json]:
     body: Json = {"model": model, "prompt": order.prompt, "n": order.n}
     return f"{base}/images/generations", body | ({"size": "{}x{}".format(*order.size)} if order.size else {})
 
 
-def _read(data: bytes, draft: Draft) -> None:
+def _read(data: bytes, draft: ReplyBuilder) -> None:
     body = msgspec.json.decode(data, type=_Body)
     if body.usage and "output_tokens" in body.usage:
         draft.usage = Usage(body.usage.get("input_tokens") or 0, body.usage["output_tokens"] or 0)
@@ -73,4 +73,4 @@ def _image(picture: _Picture) -> Image:
     return Image(data, next((kind for magic, kind in _MAGIC.items() if data.startswith(magic)), "image/png"))
 
 
-OPENAI_PAINTER = Painter(request=_request, read=_read, most=10)
+OPENAI_IMAGES = ImageCodec(request=_request, read=_read, most=10)

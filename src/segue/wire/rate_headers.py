@@ -16,7 +16,7 @@ _HEADERS = [
 _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "": 1}
 
 
-def pause_for(headers: Mapping[str, str], tokens: int) -> float:
+def read_pause(headers: Mapping[str, str], tokens: int) -> float:
     """Seconds until there is room for another request of `tokens`; 0 if there is room now or the headers do not say."""
     pause = 0.0
     for unit, remaining, limit, reset in _HEADERS:

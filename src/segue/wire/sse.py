@@ -6,7 +6,7 @@ MAX_EVENT = 64 << 20
 """Bytes in one event, or in a body that is not streamed. A generated picture takes some 10 MB."""
 
 
-class TooLarge(BadRequestError):
+class ResponseTooLargeError(BadRequestError):
     """A response is past a size limit. It is not retried: the same request would most likely cause it again."""
 
     advice = "Check that base_url leads to a model's API."
@@ -29,7 +29,7 @@ class EventStream:
         self._after_cr = data[-1:] == b"\r"
         self._size += len(chunk)
         if self._size > MAX_EVENT:
-            raise TooLarge(f"An event of the stream is larger than {MAX_EVENT >> 20} MB")
+            raise ResponseTooLargeError(f"An event of the stream is larger than {MAX_EVENT >> 20} MB")
         lines = chunk.splitlines()
         rest = lines.pop() if lines and chunk[-1] not in b"\r\n" else None
         if lines and self._unended:

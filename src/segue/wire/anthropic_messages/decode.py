@@ -5,11 +5,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from segue.core.inputs import read_call
+from segue.core.inputs import parse_tool_call
 from segue.core.json import Json
 from segue.core.messages import Opaque
 from segue.core.replies import Stop, Usage
-from segue.wire.draft import Draft, Piece
+from segue.wire.reply_builder import PartBuilder, ReplyBuilder
 
 STOPS: dict[str, Stop] = {
     "end_turn": "stop",
@@ -45,12 +45,12 @@ class _Block(Struct):
     """A content block between its start and its stop."""
 
     wire: Json
-    call: Piece | None = None
+    call: PartBuilder | None = None
     json: list[str] = []
 
 
 class MessagesDecoder:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: ReplyBuilder) -> None:
         self._draft = draft
         self._open: dict[int, _Block] = {}
         self._counts: Json = {}
@@ -139,7 +139,7 @@ class MessagesDecoder:
                 draft.arguments(block.call, wire["input"])
         else:
             if any(block.json):
-                wire["input"] = read_call("", "", "".join(block.json)).arguments
+                wire["input"] = parse_tool_call("", "", "".join(block.json)).arguments
             draft.add(Opaque(wire))
 
     def _finish(self) -> None:

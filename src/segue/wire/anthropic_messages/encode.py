@@ -14,11 +14,11 @@ from segue.core.messages import (
     Text,
     ToolCall,
     ToolResult,
-    opening_system,
+    leading_system_messages,
 )
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import as_written, listed, renamed, result_of, wants_marks
+from segue.wire.encoding import as_written, listed, rename_options, result_of, wants_marks
 
 API = "anthropic-messages"
 _MARK = {"cache_control": {"type": "ephemeral"}}
@@ -27,10 +27,10 @@ _ROLES = {"user": "user", "tool": "user", "assistant": "assistant", "system": "s
 
 
 def encode(view: View, model: Model, stream: bool) -> Json:
-    options, system = view.options, opening_system(view.messages)
+    options, system = view.options, leading_system_messages(view.messages)
     turns = listed(view, len(system), _turns)
     body: Json = {"model": model.id, "messages": turns}
-    body |= renamed(options, {"max_tokens": "max_tokens", "temperature": "temperature", "top_p": "top_p"})
+    body |= rename_options(options, {"max_tokens": "max_tokens", "temperature": "temperature", "top_p": "top_p"})
     marks = model.facts.cache_marks and wants_marks(view, API) and turns[-1]["role"] == "user"
     if len(system) == 1 and not marks and (written := as_written(system[0], API)):
         body["system"] = written

@@ -6,11 +6,11 @@ import msgspec
 from msgspec import Struct
 
 from segue.core.errors import ServerError
-from segue.core.inputs import read_call
+from segue.core.inputs import parse_tool_call
 from segue.core.json import Json
 from segue.core.messages import Image, Opaque
 from segue.core.replies import Stop, Usage
-from segue.wire.draft import Draft, Piece
+from segue.wire.reply_builder import PartBuilder, ReplyBuilder
 
 STOPS: dict[str, Stop] = {
     "end_turn": "stop",
@@ -30,14 +30,14 @@ class _Block(Struct):
     """A content block that has not ended. Text and reasoning have no event that starts them."""
 
     wire: Json = {}
-    call: Piece | None = None
+    call: PartBuilder | None = None
     json: list[str] = []
     signature: list[str] = []
     data: list[bytes] = []
 
 
 class ConverseDecoder:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: ReplyBuilder) -> None:
         self._draft = draft
         self._open: dict[int, _Block] = {}
 
@@ -110,7 +110,7 @@ class ConverseDecoder:
                 draft.add(Image(data, f"image/{image['format']}"))
         elif wire:
             if "toolUse" in wire:
-                wire["toolUse"].setdefault("input", read_call("", "", "".join(block.json)).arguments)
+                wire["toolUse"].setdefault("input", parse_tool_call("", "", "".join(block.json)).arguments)
             draft.add(Opaque(wire))
         elif data:
             draft.sign_reasoning({"redactedContent": base64.b64encode(data).decode()})

@@ -15,11 +15,11 @@ from segue.core.messages import (
     Text,
     ToolCall,
     ToolResult,
-    opening_system,
+    leading_system_messages,
 )
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import flagged, renamed, result_of
+from segue.wire.encoding import rename_options, result_of, result_text
 
 _MARK = {"cachePoint": {"type": "default"}}
 _NAMES = {"temperature": "temperature", "top_p": "topP", "max_tokens": "maxTokens", "stop": "stopSequences"}
@@ -29,7 +29,7 @@ promptVariables additionalModelResponseFieldPaths requestMetadata performanceCon
 
 
 def encode(view: View, model: Model, stream: bool) -> Json:
-    system = opening_system(view.messages)
+    system = leading_system_messages(view.messages)
     messages = view.messages[len(system) :]
     choice = str(view.options.get("tool_choice", "auto"))
     tools = () if choice == "none" else view.tools
@@ -45,7 +45,7 @@ def encode(view: View, model: Model, stream: bool) -> Json:
         # One mark for what every session shares, one for the conversation so far.
         turns[-1]["content"].append(_MARK)
         body.get("system", []).append(_MARK)
-    if config := renamed(view.options, _NAMES):
+    if config := rename_options(view.options, _NAMES):
         body["inferenceConfig"] = config
     if tools:
         body["toolConfig"] = {"tools": [_tool(tool) for tool in tools]}
@@ -73,7 +73,7 @@ def _as_text(message: Message, _: None) -> Message:
     if message.role == "tool":
         result = result_of(message)
         media = [part for part in result.parts if not isinstance(part, Text)]
-        return Message.of("user", f"[Result of tool call {result.call_id}]\n{flagged(result)}", *media)
+        return Message.of("user", f"[Result of tool call {result.call_id}]\n{result_text(result)}", *media)
     return message.with_parts(
         [
             Text(f"[Tool call {p.id}: {p.name} {dumps(p.arguments).decode()}]") if type(p) is ToolCall else p
@@ -106,7 +106,7 @@ def _block(part: Part, facts: Facts, documents: Iterator[int]) -> Json | None:
         return {"toolUse": {"toolUseId": part.id, "name": part.name, "input": part.arguments}}
     if isinstance(part, ToolResult):
         # Only Claude and Nova are sure to take a `status`, and blank text is refused.
-        text = flagged(part)
+        text = result_text(part)
         media = [_block(inner, facts, documents) for inner in part.parts if not isinstance(inner, Text)]
         content = [{"text": text}, *media] if text.strip() else media or [{"text": "(no output)"}]
         return {"toolResult": {"toolUseId": part.call_id, "content": content}}

@@ -4,8 +4,8 @@ import struct
 import zlib
 
 from segue.core.json import dumps
-from segue.wire.errors import classify
-from segue.wire.sse import MAX_EVENT, TooLarge
+from segue.wire.errors import classify_error
+from segue.wire.sse import MAX_EVENT, ResponseTooLargeError
 
 _PRELUDE = struct.Struct(">III")
 """The length of the frame, the length of its headers, and a checksum of those two."""
@@ -27,7 +27,7 @@ class Frames:
             if checksum != zlib.crc32(held[:8]) or size < head + 16:
                 raise ValueError("a frame of the event stream has a damaged start")
             if size > MAX_EVENT:
-                raise TooLarge(f"An event of the stream is larger than {MAX_EVENT >> 20} MB")
+                raise ResponseTooLargeError(f"An event of the stream is larger than {MAX_EVENT >> 20} MB")
             if len(held) < size:
                 break
             frame = bytes(held[:size])
@@ -54,5 +54,5 @@ def _headers(data: bytes) -> dict[str, str]:
 def _event(headers: dict[str, str], payload: bytes) -> bytes:
     if ":event-type" in headers:
         return b"{%s:%s}" % (dumps(headers[":event-type"]), payload or b"{}")
-    message = headers.get(":error-message") or classify(200, payload).message
+    message = headers.get(":error-message") or classify_error(200, payload).message
     return dumps({"error": {"code": headers.get(":exception-type") or headers.get(":error-code"), "message": message}})

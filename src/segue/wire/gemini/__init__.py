@@ -4,12 +4,12 @@ import re
 from urllib.parse import quote
 
 from segue.core.json import Json
-from segue.wire.embeddings import Batch, Embedder
+from segue.wire.embeddings import EmbeddingCodec, TextBatch
 from segue.wire.format import Format
 from segue.wire.gemini.decode import GeminiDecoder
 from segue.wire.gemini.encode import encode
 from segue.wire.gemini.media import embedding_config, picture_request, read_pictures, read_vectors
-from segue.wire.images import Painter
+from segue.wire.images import ImageCodec
 
 
 def _models(base: str) -> str:
@@ -26,13 +26,13 @@ def _count(base: str, model: str, body: Json) -> tuple[str, Json, str]:
     return model_url(base, model, "countTokens"), {"generateContentRequest": request}, "totalTokens"
 
 
-def _embed(base: str, model: str, batch: Batch) -> tuple[str, Json]:
+def _embed(base: str, model: str, batch: TextBatch) -> tuple[str, Json]:
     shared = {"model": f"models/{model.removeprefix('models/')}"} | embedding_config(batch)
     requests = [shared | {"content": {"parts": [{"text": text}]}} for text in batch.texts]
     return model_url(base, model, "batchEmbedContents"), {"requests": requests}
 
 
-PAINTER = Painter(
+IMAGES = ImageCodec(
     request=lambda base, model, order: (model_url(base, model, "generateContent"), picture_request(order)),
     read=read_pictures,
     most=1,
@@ -48,6 +48,6 @@ FORMAT = Format(
     auth=lambda key: {"x-goog-api-key": key},
     models_url=_models,
     count=_count,
-    embedder=Embedder(_embed, read_vectors),
-    painter=PAINTER,
+    embeddings=EmbeddingCodec(_embed, read_vectors),
+    images=IMAGES,
 )

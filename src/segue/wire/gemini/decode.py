@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from segue.core.errors import ServerError
 from segue.core.json import Json
-from segue.core.messages import Opaque, media
+from segue.core.messages import Opaque, make_media
 from segue.core.replies import Stop, Usage
-from segue.wire.draft import Draft, Piece
+from segue.wire.reply_builder import PartBuilder, ReplyBuilder
 
 _FILTERS = "SAFETY RECITATION BLOCKLIST PROHIBITED_CONTENT SPII IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION"
 STOPS: dict[str, Stop] = {"STOP": "stop", "MAX_TOKENS": "length", "MODEL_ARMOR": "content_filter"}
@@ -50,9 +50,9 @@ _decode = msgspec.json.Decoder(_Body).decode
 
 
 class GeminiDecoder:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: ReplyBuilder) -> None:
         self._draft = draft
-        self._call: Piece | None = None
+        self._call: PartBuilder | None = None
         self._arguments: Json = {}
         self._token: str | None = None
 
@@ -104,7 +104,7 @@ class GeminiDecoder:
             if "functionCall" in part:
                 self._function(part["functionCall"], native)
             elif (inline := part.get("inlineData")) and inline.get("data") and not part.get("thought"):
-                made = media(base64.urlsafe_b64decode(inline["data"]), inline["mimeType"])
+                made = make_media(base64.urlsafe_b64decode(inline["data"]), inline["mimeType"])
                 draft.add(msgspec.structs.replace(made, native=native))
             else:
                 draft.add(Opaque(part))

@@ -6,10 +6,10 @@ from msgspec import Raw
 
 from segue.catalog.facts import Facts, Model
 from segue.core.json import Json, dumps
-from segue.core.messages import Media, Message, Opaque, Part, Reasoning, Text, ToolCall, opening_system
+from segue.core.messages import Media, Message, Opaque, Part, Reasoning, Text, ToolCall, leading_system_messages
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import as_written, listed, renamed, result_of
+from segue.wire.encoding import as_written, listed, rename_options, result_of
 
 API = "gemini"
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
@@ -17,12 +17,12 @@ _NAMES = {"temperature": "temperature", "top_p": "topP", "max_tokens": "maxOutpu
 
 
 def encode(view: View, model: Model, stream: bool) -> Json:
-    system = opening_system(view.messages)
+    system = leading_system_messages(view.messages)
     body: Json = {"contents": listed(view, len(system), _contents, model.facts)}
     if system:
         written = as_written(system[0], API) if len(system) == 1 else None
         body["systemInstruction"] = written or {"parts": [{"text": message.text} for message in system]}
-    config = renamed(view.options, _NAMES)
+    config = rename_options(view.options, _NAMES)
     if view.schema:
         config |= {"responseMimeType": "application/json", "responseJsonSchema": view.schema}
     if config:

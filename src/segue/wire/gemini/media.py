@@ -6,10 +6,10 @@ import msgspec
 from msgspec import Struct
 
 from segue.core.json import Json
-from segue.wire.draft import Draft
-from segue.wire.embeddings import Batch, Vectors
+from segue.wire.embeddings import TextBatch, Vectors
 from segue.wire.gemini.decode import GeminiDecoder
-from segue.wire.images import Order
+from segue.wire.images import ImageBatch
+from segue.wire.reply_builder import ReplyBuilder
 
 _SHAPES = ((1, 1), (2, 3), (3, 2), (3, 4), (4, 3), (4, 5), (5, 4), (9, 16), (16, 9), (21, 9))
 """The aspect ratios that every image model takes."""
@@ -24,7 +24,7 @@ class _Embedded(Struct, rename="camel"):
     usage_metadata: Json = {}
 
 
-def embedding_config(batch: Batch) -> Json:
+def embedding_config(batch: TextBatch) -> Json:
     config: Json = {"taskType": "RETRIEVAL_QUERY" if batch.query else "RETRIEVAL_DOCUMENT"}
     return config | ({"outputDimensionality": batch.dimensions} if batch.dimensions else {})
 
@@ -34,7 +34,7 @@ def read_vectors(data: bytes) -> Vectors:
     return Vectors([embedding.values for embedding in body.embeddings], body.usage_metadata.get("promptTokenCount"))
 
 
-def picture_request(order: Order) -> Json:
+def picture_request(order: ImageBatch) -> Json:
     config: Json = {"responseModalities": ["TEXT", "IMAGE"]}
     if order.size:
         width, height = order.size
@@ -45,6 +45,6 @@ def picture_request(order: Order) -> Json:
     return {"contents": [{"role": "user", "parts": [{"text": order.prompt}]}], "generationConfig": config}
 
 
-def read_pictures(data: bytes, draft: Draft) -> None:
+def read_pictures(data: bytes, draft: ReplyBuilder) -> None:
     if not msgspec.json.decode(data, type=Json).get("error"):
         GeminiDecoder(draft).whole(data)

@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from segue.core.json import Json
-from segue.wire.embeddings import Batch, Embedder, Vectors
+from segue.wire.embeddings import EmbeddingCodec, TextBatch, Vectors
 from segue.wire.format import Format
 from segue.wire.ollama.decode import Lines, OllamaDecoder, read_model
 from segue.wire.ollama.encode import encode
@@ -16,7 +16,7 @@ def _api(base: str) -> str:
     return re.sub("/(v1|api)$", "", base) + "/api"
 
 
-def _embed(base: str, model: str, batch: Batch) -> tuple[str, Json]:
+def _embed(base: str, model: str, batch: TextBatch) -> tuple[str, Json]:
     body: Json = {"model": model, "input": batch.texts, "truncate": False}
     return f"{_api(base)}/embed", body | ({"dimensions": batch.dimensions} if batch.dimensions else {})
 
@@ -40,5 +40,5 @@ FORMAT = Format(
     leaks_calls=True,
     models_url=lambda base: f"{_api(base)}/tags",
     describe=lambda base, model: (f"{_api(base)}/show", {"model": model}, read_model),
-    embedder=Embedder(_embed, _vectors),
+    embeddings=EmbeddingCodec(_embed, _vectors),
 )

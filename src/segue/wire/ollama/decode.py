@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from segue.core.json import Json
 from segue.core.replies import Stop, Usage
-from segue.wire.draft import Draft
-from segue.wire.sse import MAX_EVENT, TooLarge
+from segue.wire.reply_builder import ReplyBuilder
+from segue.wire.sse import MAX_EVENT, ResponseTooLargeError
 
 STOPS: dict[str, Stop] = {"stop": "stop", "length": "length"}
 WINDOW = 8192
@@ -25,7 +25,7 @@ class Lines:
     def feed(self, data: bytes) -> list[bytes]:
         self._held += data
         if len(self._held) > MAX_EVENT:
-            raise TooLarge(f"A line of the stream is larger than {MAX_EVENT >> 20} MB")
+            raise ResponseTooLargeError(f"A line of the stream is larger than {MAX_EVENT >> 20} MB")
         if data and b"\n" not in data:
             return []
         *lines, self._held = (self._held if data else self._held + b"\n").split(b"\n")
@@ -51,7 +51,7 @@ _decode = msgspec.json.Decoder(_Body).decode
 
 
 class OllamaDecoder:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: ReplyBuilder) -> None:
         self._draft = draft
 
     def event(self, data: bytes) -> None:

@@ -6,7 +6,7 @@ from segue.catalog.facts import Model
 from segue.core.json import Json, dumps
 from segue.core.messages import Image, Message, Reasoning, Text, ToolCall
 from segue.core.views import View
-from segue.wire.encoding import flagged, renamed, result_of
+from segue.wire.encoding import rename_options, result_of, result_text
 
 _NAMES = {"temperature": "temperature", "top_p": "top_p", "max_tokens": "num_predict", "stop": "stop"}
 
@@ -20,7 +20,7 @@ def encode(view: View, model: Model, stream: bool) -> Json:
         else:
             messages.append(message.derive(_message, None))
             calls = list(message.tool_calls)
-    options = renamed(view.options, _NAMES) | ({"num_ctx": model.facts.window} if model.facts.window else {})
+    options = rename_options(view.options, _NAMES) | ({"num_ctx": model.facts.window} if model.facts.window else {})
     # `truncate` would drop old messages to make room, and `shift` the start of the prompt while it generates.
     body: Json = {"model": model.id, "messages": messages, "stream": stream, "truncate": False, "shift": False}
     body["options"] = options
@@ -46,5 +46,5 @@ def _message(message: Message, _: None) -> Raw:
 
 
 def _result(message: Message, call: ToolCall) -> Raw:
-    content = flagged(result_of(message))
+    content = result_text(result_of(message))
     return Raw(dumps({"role": "tool", "content": content, "tool_name": call.name, "tool_call_id": call.id}))

@@ -1,8 +1,8 @@
 """OpenAI Chat Completions, and the dialects of the providers that imitate it."""
 
-from segue.wire.embeddings import OPENAI_EMBEDDER
+from segue.wire.embeddings import OPENAI_EMBEDDINGS
 from segue.wire.format import Format
-from segue.wire.images import OPENAI_PAINTER
+from segue.wire.images import OPENAI_IMAGES
 from segue.wire.openai_chat.decode import ChatDecoder
 from segue.wire.openai_chat.encode import encode
 
@@ -13,6 +13,6 @@ FORMAT = Format(
     decoder=ChatDecoder,
     leaks_calls=True,
     models_url=lambda base: f"{base}/models",
-    embedder=OPENAI_EMBEDDER,
-    painter=OPENAI_PAINTER,
+    embeddings=OPENAI_EMBEDDINGS,
+    images=OPENAI_IMAGES,
 )

@@ -7,11 +7,11 @@ import msgspec
 from msgspec import Struct
 
 from segue.core.errors import ServerError
-from segue.core.inputs import from_url
+from segue.core.inputs import media_from_url
 from segue.core.json import Json
 from segue.core.messages import Audio, Image
 from segue.core.replies import Stop, Usage
-from segue.wire.draft import Draft, Piece
+from segue.wire.reply_builder import PartBuilder, ReplyBuilder
 
 STOPS: dict[str, Stop] = {
     "stop": "stop",
@@ -63,9 +63,9 @@ _decode = msgspec.json.Decoder(_Body).decode
 
 
 class ChatDecoder:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: ReplyBuilder) -> None:
         self._draft = draft
-        self._by_index: dict[int | None, Piece] = {}
+        self._by_index: dict[int | None, PartBuilder] = {}
         self._native: Json = {}
         self._refused = False
         self._answered = False
@@ -143,7 +143,7 @@ class ChatDecoder:
             self._refused = True
             self._draft.text(delta.refusal)
         for image in delta.images or ():
-            self._draft.add(from_url(image["image_url"]["url"], Image))
+            self._draft.add(media_from_url(image["image_url"]["url"], Image))
         if delta.audio and delta.audio.get("data"):
             self._draft.add(Audio(base64.b64decode(delta.audio["data"]), "audio/wav"))
         if delta.extra_content:
@@ -242,7 +242,7 @@ def _calls_in(value: Any) -> list[Json]:
     return _calls_in(value["tool_calls"]) if "tool_calls" in value else [value]
 
 
-def _starts_anew(piece: Piece, function: Json) -> bool:
+def _starts_anew(piece: PartBuilder, function: Json) -> bool:
     """Whether a named fragment begins another call. Some servers repeat the name on every fragment of one call."""
     if function["name"] != piece.name:
         return True

@@ -9,7 +9,16 @@ from segue.core.json import Json, dumps
 from segue.core.messages import Audio, File, Image, Message, Part, Reasoning, Text, ToolCall
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import as_written, data_url, flagged, input_audio, listed, renamed, result_of, wants_marks
+from segue.wire.encoding import (
+    as_written,
+    data_url,
+    input_audio,
+    listed,
+    rename_options,
+    result_of,
+    result_text,
+    wants_marks,
+)
 
 API = "openai-chat"
 
@@ -18,7 +27,7 @@ def encode(view: View, model: Model, stream: bool) -> Json:
     facts, options = model.facts, view.options
     filler = facts.reasoning_filler if view.thinking else None
     body: Json = {"model": model.id, "messages": listed(view, 0, _messages, facts, filler, key=filler)}
-    body |= renamed(options, {"temperature": "temperature", "top_p": "top_p", "stop": "stop"})
+    body |= rename_options(options, {"temperature": "temperature", "top_p": "top_p", "stop": "stop"})
     if "max_tokens" in options:
         body[facts.max_tokens_field] = options["max_tokens"]
     if view.tools:
@@ -56,7 +65,7 @@ def _message(message: Message, facts: Facts, filler: str | None) -> Json:
             return _as_written(written, message, facts, filler)
     if role == "tool":
         result = result_of(message)
-        return {"role": role, "tool_call_id": result.call_id, "content": flagged(result)}
+        return {"role": role, "tool_call_id": result.call_id, "content": result_text(result)}
     if role == "assistant":
         return _assistant(message, facts, filler)
     texts = [part.text for part in parts if type(part) is Text]

@@ -1,9 +1,9 @@
 """OpenAI Responses, without state on the server."""
 
 from segue.core.json import Json
-from segue.wire.embeddings import OPENAI_EMBEDDER
+from segue.wire.embeddings import OPENAI_EMBEDDINGS
 from segue.wire.format import Format
-from segue.wire.images import OPENAI_PAINTER
+from segue.wire.images import OPENAI_IMAGES
 from segue.wire.openai_responses.decode import ResponsesDecoder
 from segue.wire.openai_responses.encode import encode
 
@@ -21,7 +21,7 @@ FORMAT = Format(
     encode=encode,
     decoder=ResponsesDecoder,
     models_url=lambda base: f"{base}/models",
-    embedder=OPENAI_EMBEDDER,
-    painter=OPENAI_PAINTER,
+    embeddings=OPENAI_EMBEDDINGS,
+    images=OPENAI_IMAGES,
     count=_count,
 )

@@ -9,9 +9,9 @@ from msgspec import Struct
 from segue.core.json import Json
 from segue.core.messages import Image, Opaque
 from segue.core.replies import Stop, Usage
-from segue.wire.draft import Draft, Piece
 from segue.wire.openai_chat.decode import stated_cost
 from segue.wire.openai_responses.calls import CUSTOM, identified
+from segue.wire.reply_builder import PartBuilder, ReplyBuilder
 
 STOPS: dict[str, Stop] = {"completed": "stop", "max_output_tokens": "length", "content_filter": "content_filter"}
 _LIFECYCLE = ("response.created", "response.in_progress", "response.queued", "keepalive", "ping")
@@ -39,9 +39,9 @@ _response = msgspec.json.Decoder(_Response).decode
 
 
 class ResponsesDecoder:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: ReplyBuilder) -> None:
         self._draft = draft
-        self._calls: dict[int | None, Piece] = {}
+        self._calls: dict[int | None, PartBuilder] = {}
         self._streamed: set[str] = set()
         """The types of item whose text has come as deltas, and must not be taken again from the finished item."""
         self._done: set[str] = set()
@@ -119,7 +119,7 @@ class ResponsesDecoder:
         else:
             draft.add(Opaque(item))
 
-    def _call(self, item: Json) -> Piece:
+    def _call(self, item: Json) -> PartBuilder:
         # A namespace that came through `extra` is no tool of ours, so its calls keep their own names.
         flat = identified(item)[0]
         return self._draft.call(item.get("call_id"), flat if flat in self._draft.tools else item.get("name") or "")

@@ -10,7 +10,7 @@ from segue.core.json import Json, dumps
 from segue.core.messages import Audio, File, Image, Message, Opaque, Part, Reasoning, Text, ToolCall
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import as_written, data_url, flagged, input_audio, listed, renamed, result_of
+from segue.wire.encoding import as_written, data_url, input_audio, listed, rename_options, result_of, result_text
 from segue.wire.openai_responses.calls import CUSTOM
 
 API = "openai-responses"
@@ -22,7 +22,7 @@ def encode(view: View, model: Model, stream: bool) -> Json:
     if isinstance(instructions := as_written(view.messages[0], API), str):
         body["instructions"] = instructions
     body["input"] = listed(view, int("instructions" in body), _items)
-    body |= renamed(options, {"temperature": "temperature", "top_p": "top_p", "max_tokens": "max_output_tokens"})
+    body |= rename_options(options, {"temperature": "temperature", "top_p": "top_p", "max_tokens": "max_output_tokens"})
     if model.facts.reasoning:
         body["include"] = ["reasoning.encrypted_content"]
     if view.tools:
@@ -63,7 +63,9 @@ def _items(messages: list[Message]) -> list[Json]:
 def _result(message: Message, call: ToolCall) -> Json:
     result = result_of(message)
     plain = isinstance(result.content, str) or all(isinstance(part, Text) for part in result.parts)
-    wire: Json = as_written(message, API) or {"output": flagged(result) if plain else list(map(_input, result.parts))}
+    wire: Json = as_written(message, API) or {
+        "output": result_text(result) if plain else list(map(_input, result.parts))
+    }
     kind = call.native.get("type", "function_call") if call.native else "function_call"
     return wire | {"type": f"{kind}_output", "call_id": result.call_id}
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from segue.core.json import Json
 from segue.wire import gemini
-from segue.wire.embeddings import Batch, Embedder
+from segue.wire.embeddings import EmbeddingCodec, TextBatch
 from segue.wire.format import bearer
 from segue.wire.gemini.media import embedding_config, read_vectors
 
@@ -18,7 +18,7 @@ def _count(base: str, model: str, body: Json) -> tuple[str, Json, str]:
     return gemini.model_url(_google(base), model, "countTokens"), counted, "totalTokens"
 
 
-def _embed(base: str, model: str, batch: Batch) -> tuple[str, Json]:
+def _embed(base: str, model: str, batch: TextBatch) -> tuple[str, Json]:
     config = {"embedContentConfig": embedding_config(batch)}
     requests = [{"content": {"parts": [{"text": text}]}} | config for text in batch.texts]
     return gemini.model_url(_google(base), model, "batchEmbedContents"), {"requests": requests}
@@ -32,8 +32,8 @@ FORMAT = replace(
     cloud="google",
     models_url=None,
     count=_count,
-    embedder=Embedder(_embed, read_vectors),
-    painter=replace(
-        gemini.PAINTER, request=lambda base, model, order: gemini.PAINTER.request(_google(base), model, order)
+    embeddings=EmbeddingCodec(_embed, read_vectors),
+    images=replace(
+        gemini.IMAGES, request=lambda base, model, order: gemini.IMAGES.request(_google(base), model, order)
     ),
 )

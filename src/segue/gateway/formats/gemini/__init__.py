@@ -1,0 +1,1 @@
+"""Gemini's generateContent, as the gateway serves it."""

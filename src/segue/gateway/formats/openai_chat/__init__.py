@@ -1,0 +1,1 @@
+"""OpenAI Chat Completions, as the gateway serves it."""

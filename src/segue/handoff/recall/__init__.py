@@ -1,0 +1,1 @@
+"""Finding the older turns that bear on a question."""

@@ -1,0 +1,1 @@
+"""The repairs that turn a request into one that a model accepts."""

@@ -1,0 +1,1 @@
+"""Fitting a long history into a model's window."""
