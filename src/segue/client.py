@@ -24,9 +24,8 @@ from segue.config.validation import validate
 from segue.core import bridge
 from segue.core.bridge import sync
 from segue.core.errors import ConfigError, Error, InputError, suggest
-from segue.core.inputs import Input, Known, require_content
+from segue.core.inputs import Input, require_content
 from segue.core.json import Json
-from segue.core.memo import Memo
 from segue.core.replies import Attempt, Reply
 from segue.core.requests import Options, Request, Settings, build_request, require_positive, validate_options
 from segue.core.streams import AsyncStream, Stream
@@ -73,7 +72,6 @@ class Client:
         self.memory = Memories(self.router, memories)
         """Long-term memories: add, list, search and delete them."""
         self._extractor = Extractor(self.router, self.memory)
-        self._known: Known = Memo()
         self._mcp: list[McpSource] = []
         self._metrics: Metrics | None = None
         self._store = store
@@ -89,7 +87,7 @@ class Client:
         return f"Client(routes={list(self.config.routes)})"
 
     def _request(self, messages: Input, options: Mapping[str, Any]) -> Request:
-        request = build_request(messages, validate_options(options), None, self._known)
+        request = build_request(messages, validate_options(options))
         require_content(request.messages)
         return request
 

@@ -54,7 +54,7 @@ async def count_exactly(
 
 def _count(view: View, counter: Counter) -> int:
     tools = sum(counter(dumps([tool.name, tool.description, tool.parameters]).decode()) for tool in view.tools)
-    return tools + sum(message.derive(_counted, counter) for message in view.messages)
+    return tools + sum(_counted(message, counter) for message in view.messages)
 
 
 def _counted(message: Message, counter: Counter) -> int:

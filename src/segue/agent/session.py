@@ -19,6 +19,7 @@ from segue.core.events import Sink
 from segue.core.inputs import Input, to_storable_messages
 from segue.core.json import Json
 from segue.core.messages import Message
+from segue.core.passthrough import Passthrough
 from segue.core.replies import Change, Reply
 from segue.core.requests import Options, Request, build_request, validate_options
 from segue.core.streams import AsyncStream, Stream
@@ -112,7 +113,14 @@ class Session:
             options["system"] = f"{options.get('system', '')}\n\nStyle: {style}".strip()
         return replace(build_request((), options, self.id), messages=messages)
 
-    async def turn(self, new: list[Message], options: Options, sink: Sink | None) -> Reply:
+    async def turn(
+        self,
+        new: list[Message],
+        options: Options,
+        sink: Sink | None,
+        passthrough: Passthrough | None = None,
+        schema: Json | None = None,
+    ) -> Reply:
         """What `send` and `stream` both do, with checked options."""
         async with self._shelf.turn(self.id):
             loaded = await self._open()
@@ -120,7 +128,8 @@ class Session:
                 raise SessionError(f"The session {self.id} does not belong to the user {options['user']}.")
 
             def request_for(fields: Json, messages: list[Message]) -> Request:
-                return self._request(loaded.head, fields, messages, options)
+                request = self._request(loaded.head, fields, messages, options)
+                return replace(request, passthrough=passthrough, schema=schema or request.schema)
 
             turn = Turn(self._router, self._shelf, loaded, request_for, self._conduct, sink)
             return await turn.run(new)

@@ -132,7 +132,7 @@ class Turn:
             reply = await self._step(request)
             bare = {tool.name for tool in request.tools if tool.function is None}
             ours = [call for call in reply.tool_calls if call.name not in bare or call.incomplete is not None]
-            ours = [] if "passed" in request.options else ours  # A gateway's caller answers every call itself.
+            ours = [] if request.passthrough else ours  # A gateway's caller answers every call itself.
             fields: dict[str, Any] = {"unfinished": self._span if ours else None}
             if fields["unfinished"] == self._loaded.head.fields.get("unfinished"):
                 fields = {}

@@ -31,7 +31,7 @@ class ResponseCache:
         }
         tools = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
         targets = sorted((target.label, target.key_scope, dumps(params)) for target, params in plan.targets.items())
-        digest = hashlib.sha256(dumps([sorted(options.items()), tools, request.schema, targets]))
+        digest = hashlib.sha256(dumps([sorted(options.items()), tools, request.schema, targets, request.passthrough]))
         digest.update(b"".join(map(digest_message, request.messages)))
         return f"segue:reply:1:{digest.hexdigest()}"
 
@@ -42,7 +42,7 @@ class ResponseCache:
     async def put(self, key: str, reply: Reply) -> None:
         if reply.stop not in ("stop", "tool_calls"):
             return
-        data = dumps(replace(reply, cached=True, usage=Usage(), cost=0.0, attempts=()))
+        data = dumps(replace(reply, cached=True, usage=Usage(), cost=0.0, attempts=(), passthrough=None))
         await self._cache.put(key, data, self._seconds)
 
 

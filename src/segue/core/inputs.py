@@ -8,8 +8,7 @@ from typing import Any
 import msgspec
 
 from segue.core.errors import InputError
-from segue.core.json import Json, dumps, plain_text
-from segue.core.memo import SHORT, Memo
+from segue.core.json import Json, plain_text
 from segue.core.messages import (
     Audio,
     File,
@@ -26,28 +25,21 @@ from segue.core.messages import (
 Input = str | Part | Message | Mapping[str, Any] | Iterable[str | Part | Message | Mapping[str, Any]]
 
 
-Known = Memo[object, tuple[Json, Message | Part]]
-"""Dicts that have been read, each as it then was."""
 _BLANK = Text("")
 
 
-def to_messages(given: Input, memo: Known | None = None) -> list[Message]:
+def to_messages(given: Input) -> list[Message]:
     """A list of messages. Neighbouring strings and parts make one user message."""
     if type(given) is str:
         return [Message("user", (Text(given),))]
     items: Any = given
     if type(given) is not list:
         items = [given] if isinstance(given, (str, bytes, Mapping)) or not isinstance(given, Iterable) else list(given)
-    memo = memo if len(items) >= SHORT else None
     messages: list[Message] = []
     loose: list[Any] = []
     for item in items:
         if type(item) is not Message:
-            if memo and type(item) is dict:
-                key = item.get("tool_call_id") or item.get("content")
-                known = memo.new.get(key := key if type(key) is str and key else id(item))
-                item = known[1] if known and known[0] == item else _remembered(item, len(messages), key, memo)
-            elif type(item) is not str and isinstance(item, Mapping):
+            if type(item) is not str and isinstance(item, Mapping):
                 item = _from_dict(item, len(messages))
             elif isinstance(item, ToolResult):
                 item = Message("tool", (item,))
@@ -81,21 +73,6 @@ def to_storable_messages(given: Input) -> list[Message]:
         return msgspec.convert(plain, list[Message], builtin_types=(bytes,))
     except (TypeError, RecursionError, msgspec.ValidationError) as problem:
         raise InputError(f"A message is malformed: {problem}.") from None
-
-
-def _remembered(given: Json, at: int, key: object, memo: Known) -> Message | Part:
-    """The caller may change its dict, so a copy is kept and read. The two share their strings, and compare at once."""
-    known = memo.old.get(key)
-    if not (known and known[0] == given):
-        try:
-            copy = msgspec.to_builtins(given)
-        except (TypeError, RecursionError):
-            copy = None
-        if copy != given:  # It holds more than JSON.
-            return _from_dict(given, at)
-        known = (copy, _from_dict(copy, at))
-    plain = type(content := given.get("content")) is str and "tool_calls" not in given
-    return memo.keep(key, known, len(content) if plain else len(dumps(known[0])))[1]  # type: ignore[arg-type]
 
 
 def _from_dict(given: Mapping[str, Any], at: int) -> Message | Part:

@@ -12,7 +12,6 @@ from typing import Any, Literal, get_args
 import msgspec
 from msgspec import Struct
 
-from segue.core.derived import Derived, kept
 from segue.core.errors import InputError
 from segue.core.json import Json, dumps
 
@@ -135,7 +134,7 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     """These three keep a conversation with the instance that holds its cache."""
 
 
-class Message(Derived, frozen=True, omit_defaults=True):
+class Message(Struct, frozen=True, omit_defaults=True):
     """One turn. `parts` may be given as a string, or as a list of strings and parts.
 
     A pinned message stays in view however small the window is.
@@ -161,7 +160,7 @@ class Message(Derived, frozen=True, omit_defaults=True):
         """All of the message's plain text."""
         return "".join([part.text for part in self.parts if type(part) is Text])
 
-    @kept
+    @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
         """The calls among its parts."""
         return tuple([part for part in self.parts if type(part) is ToolCall])

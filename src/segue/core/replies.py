@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from segue.core.messages import Image, Message, Reasoning, ToolCall
+from segue.core.passthrough import ReplyPassthrough
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -111,6 +112,8 @@ class Reply(Struct, Generic[Output], frozen=True, kw_only=True):
     """It came from the response cache, and cost nothing."""
     output: Output = None  # type: ignore[assignment]
     """The validated answer, where `output` was asked for."""
+    passthrough: ReplyPassthrough | None = None
+    """The model's own fields, where the request had a `passthrough` in the model's format."""
 
     @property
     def text(self) -> str:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from segue.core.errors import InputError, suggest
-from segue.core.inputs import Input, Known, to_messages
+from segue.core.inputs import Input, to_messages
 from segue.core.json import Json
 from segue.core.messages import Message
 from segue.core.passthrough import Passthrough
@@ -65,8 +65,6 @@ class Options(Settings, total=False):
 
     output: Any
     """A type or a JSON Schema. The validated answer is the reply's `output`."""
-    passed: Passthrough
-    """The gateway's: the rest of its caller's request."""
 
 
 _PARAMS, _OPTIONS = Params.__optional_keys__, Options.__optional_keys__
@@ -92,6 +90,7 @@ class Request(Struct, frozen=True):
     schema: Json | None = None
     """The JSON Schema that the answer must follow."""
     session: str | None = None
+    passthrough: Passthrough | None = None
 
     def question(self) -> int:
         """Where the newest user message is, or -1."""
@@ -118,7 +117,7 @@ def validate_options(given: Mapping[str, Any]) -> Options:
             if not isinstance(value, str):
                 raise InputError(f"{name} must be a string, not a {type(value).__name__}.")
         elif name not in _OPTIONS:
-            hint = _ELSEWHERE.get(name) or f"{suggest(name, _OPTIONS - {'passed'})} Raw fields go in `extra`.".lstrip()
+            hint = _ELSEWHERE.get(name) or f"{suggest(name, _OPTIONS)} Raw fields go in `extra`.".lstrip()
             raise InputError(f"Unknown option {name}. {hint}")
         elif name in ("max_tokens", "fit_tokens") and value < 1:
             raise InputError(f"{name} must be at least 1.")
@@ -158,10 +157,8 @@ def resolve_tools(given: object, options: Options) -> tuple[Tool, ...]:
     return tools
 
 
-def build_request(messages: Input, options: Options, session: str | None = None, memo: Known | None = None) -> Request:
+def build_request(messages: Input, options: Options, session: str | None = None) -> Request:
     """A request from what the caller passed. `options` have been `checked`."""
     output = options.get("output")
     schema = None if output is None else validate_schema(output) if isinstance(output, dict) else schema_of(output)
-    return Request(
-        to_messages(messages, memo), resolve_tools(options.get("tools") or (), options), options, schema, session
-    )
+    return Request(to_messages(messages), resolve_tools(options.get("tools") or (), options), options, schema, session)

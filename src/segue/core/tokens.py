@@ -37,17 +37,14 @@ def estimate_part(part: Part) -> int:
 
 
 def estimate_message(message: Message) -> int:
-    size: int | None = message.__dict__.get("tokens")
-    if size is None:
-        size = message.__dict__["tokens"] = _FRAME + sum(map(estimate_part, message.parts))
-    return size
+    return _FRAME + sum(map(estimate_part, message.parts))
 
 
 def estimate_tools(tools: Iterable[Tool]) -> int:
-    return sum([tool.derive(_of_tool, None) for tool in tools])
+    return sum([_of_tool(tool) for tool in tools])
 
 
-def _of_tool(tool: Tool, _: None) -> int:
+def _of_tool(tool: Tool) -> int:
     return len(dumps([tool.name, tool.description, tool.parameters])) // 4 + 2 * _FRAME
 
 

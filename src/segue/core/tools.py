@@ -9,17 +9,13 @@ from typing import Any, overload
 
 import msgspec
 
-from segue.core.derived import Derived
 from segue.core.errors import InputError
 from segue.core.json import Json, dumps
 from segue.core.schemas import convert, schema_of
 
 
-class Tool(Derived, frozen=True):
-    """A name, a description and a JSON Schema of the arguments. Sessions run it if it has a `function`.
-
-    Its encoding is kept, so make a new tool for another schema; do not change `parameters` in place.
-    """
+class Tool(msgspec.Struct, frozen=True):
+    """A name, a description and a JSON Schema of the arguments. Sessions run it if it has a `function`."""
 
     name: str
     description: str = ""
@@ -83,7 +79,6 @@ def as_tool(given: ToolLike) -> Tool:
     return _from_function(given)
 
 
-@functools.lru_cache(maxsize=1024)
 def _from_json(data: bytes) -> Tool:
     spec = (given := msgspec.json.decode(data)).get("function", given)
     if not isinstance(spec, dict) or not isinstance(spec.get("name"), str):

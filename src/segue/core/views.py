@@ -1,9 +1,10 @@
 """A request as one model accepts it."""
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from segue.core.json import Json
 from segue.core.messages import Message
+from segue.core.passthrough import Original, Passthrough
 from segue.core.replies import Change
 from segue.core.requests import Options
 from segue.core.tools import Tool
@@ -36,12 +37,14 @@ class View(Struct):
     """What repairs have added to the end of the system prompt."""
     tokens: int = 0
     """The estimated size of the messages and the tools."""
-    settled: int = 0
-    """The messages before this, where an assistant turn begins, will open the conversation's next view too."""
-    encoded: dict[object, tuple[int, list[Raw]]] = {}
-    """What encoders have made of so many of those in earlier views."""
-    prefix: str = ""
-    """A digest of the whole view, where the model binds its thinking to that."""
+    passthrough: Passthrough | None = None
+    """The request's passthrough, in whichever format it is."""
+    originals: dict[int, Original] = {}
+    """The passthrough's originals by the `id` of their values. It is empty unless they are in the model's format."""
+
+    def find_original(self, value: Message | Tool) -> Original | None:
+        """Find how the caller wrote a message or a tool, if that was in the model's format and no repair changed it."""
+        return self.originals.get(id(value))
 
     def note(self, kind: str, detail: str, count: int = 1) -> None:
         for at, change in enumerate(self.changes):

@@ -9,14 +9,13 @@ from segue.agent.step import step
 from segue.core import tokens
 from segue.core.errors import ContextOverflowError, InputError
 from segue.core.json import dumps
-from segue.core.memo import Memo
 from segue.core.messages import Text
 from segue.core.replies import Change, Reply
 from segue.core.requests import Request, resolve_tools
 from segue.core.schemas import parse_output
 from segue.gateway import guards, stored
 from segue.gateway.calls import GatewayCall, reported, reported_all
-from segue.gateway.formats.parsing import Memos, ParsedRequest
+from segue.gateway.formats.parsing import ParsedRequest
 from segue.gateway.formats.writing import HttpError, InboundFormat, ResponseWriter
 from segue.gateway.relay import Relay, prompted
 
@@ -26,23 +25,22 @@ class Chat:
 
     def __init__(self, inbound: InboundFormat) -> None:
         self.inbound = inbound
-        self._memos: Memos = (Memo(), Memo())
 
     def _request(self, call: GatewayCall, model: str | None) -> tuple[ParsedRequest, Request]:
-        accepted = call.parsed(self.inbound.accept, self._memos)
+        accepted = call.parsed(self.inbound.accept)
         passed, messages, tools = accepted.passed, accepted.messages, accepted.tools
         options = call.options(model or passed.model, accepted.options)
         guards.check(accepted, call.client.config.gateway.allow)
-        if not (messages or passed.needed or accepted.previous):
+        if not (messages or passed.references or accepted.previous):
             raise InputError("The request has no messages.")
-        passed.model, options["passed"] = options["model"] or "", passed
-        passed.unknown = [*{name: 0 for item in (*messages, *tools) if item.source for name in item.source.unknown}]
+        passed.model, passed.originals = options["model"] or "", accepted.originals
+        passed.unknown_names = [*{name: 0 for original in accepted.originals for name in original.unknown_names}]
         if self.inbound.flags and (flags := call.exchange.header(self.inbound.flags.encode())):
             # Claude Code names its own way to sign in, which is not the operator's.
             kept = [flag for flag in map(str.strip, flags.split(",")) if flag.isascii() and "oauth" not in flag]
             passed.headers = {self.inbound.flags: ",".join(filter(str.isprintable, kept))} if kept else {}
-            passed.only_here = [*passed.only_here, f"the header {self.inbound.flags}"]
-        return accepted, Request(messages, resolve_tools(tools, options), options, passed.schema)
+            passed.untranslatable = [*passed.untranslatable, f"the header {self.inbound.flags}"]
+        return accepted, Request(messages, resolve_tools(tools, options), options, accepted.schema, None, passed)
 
     async def count(self, call: GatewayCall, model: str | None = None) -> None:
         """Segue's estimate, which needs no provider and so holds for every model."""
@@ -99,7 +97,7 @@ async def _reply(call: GatewayCall, answer: ResponseWriter, request: Request, re
         reply = await step(call.client.router, request, relay)
         if accepted.store:
             await stored.keep(call, answer.id, accepted.previous, [*new, reply.message])
-    return reply if accepted.passed.schema is None else _unwrapped(reply)
+    return reply if accepted.schema is None else _unwrapped(reply)
 
 
 def _unwrapped(reply: Reply) -> Reply:

@@ -65,10 +65,12 @@ def _may(key: Key, name: str) -> bool:
 
 def check(accepted: ParsedRequest, allowed: Sequence[str]) -> None:
     """Refuse what only the operator may choose, unless `gateway.allow` names it."""
-    found = [choice for message in accepted.messages for choice in message.derive(_in_message, None)]
+    found = [choice for message in accepted.messages for choice in _in_message(message)]
+    originals = [original for original in accepted.originals if isinstance(original.value, Message)]
+    found += _choices([original.wire for original in originals if original.unknown_names], _IN_MESSAGES)
     _refuse(found, allowed)
     check_fields(accepted.passed.fields, allowed)
-    for tool in accepted.passed.tools:
+    for tool in accepted.passed.provider_tools:
         check_fields(tool, allowed)
 
 
@@ -88,8 +90,8 @@ def _plain(name: str) -> str:
     return name.casefold().replace("_", "")
 
 
-def _in_message(message: Message, _: None) -> list[tuple[str, str]]:
-    raw: list[Any] = [message.source.wire] if message.source and message.source.unknown else []
+def _in_message(message: Message) -> list[tuple[str, str]]:
+    raw: list[Any] = []
     for part in message.parts:
         for inner in part.parts if isinstance(part, ToolResult) else (part,):
             if inner.native or isinstance(inner, Media):

@@ -28,7 +28,7 @@ def _read(data: bytes, default: str | None, *own: str) -> tuple[str, Json, Json]
 
 def _options(call: GatewayCall, model: str, fields: Json) -> Options:
     check_fields(fields, call.client.config.gateway.allow)
-    return call.options(model, {"user": fields.get("user")}) | {"passed": Passthrough(api="openai", fields=fields)}
+    return call.options(model, {"user": fields.get("user")})
 
 
 async def embeddings(call: GatewayCall) -> None:
@@ -39,7 +39,13 @@ async def embeddings(call: GatewayCall) -> None:
         raise InputError(f"`input` takes a text, or 1 to {_MOST_TEXTS:,} of them. Token numbers are not served.")
     if (encoding := given.get("encoding_format", "float")) not in ("float", "base64"):
         raise InputError("`encoding_format` is float or base64.")
-    work = embed(call.client.router, texts, _options(call, model, fields), dimensions=given.get("dimensions"))
+    work = embed(
+        call.client.router,
+        texts,
+        _options(call, model, fields),
+        dimensions=given.get("dimensions"),
+        passthrough=Passthrough(api="openai", fields=fields),
+    )
     made = await call.exchange.attend(work)
     vectors = [struct.pack(f"<{len(v)}f", *v) for v in made.vectors] if encoding == "base64" else made.vectors
     body = {
@@ -57,7 +63,14 @@ async def images(call: GatewayCall) -> None:
     if given.get("stream"):
         raise InputError("Pictures are not streamed. Leave `stream` out.")
     options = _options(call, model, fields)
-    work = image(call.client.router, given.get("prompt", ""), options, n=given.get("n", 1), size=given.get("size"))
+    work = image(
+        call.client.router,
+        given.get("prompt", ""),
+        options,
+        n=given.get("n", 1),
+        size=given.get("size"),
+        passthrough=Passthrough(api="openai", fields=fields),
+    )
     reply = await call.exchange.attend(work)
     usage = reply.usage
     if not reply.images:

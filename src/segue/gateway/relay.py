@@ -39,7 +39,7 @@ class Relay:
     def watch(self, origin: Origin, record: Attempt, draft: ReplyBuilder) -> None:
         """The events that follow are this attempt's."""
         self._attempt = (record, draft)
-        self._answer.begin(record.model, origin, draft.parts)
+        self._answer.begin(record.model, origin, draft.parts_so_far)
 
     async def send(self, events: list[Event]) -> None:
         if not self._begun:

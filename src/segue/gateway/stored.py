@@ -37,12 +37,12 @@ async def turn(call: GatewayCall, accepted: ParsedRequest, options: Options, sin
     system = "\n\n".join(message.text for message in messages[:count]) or None
     session = call.client.session(_session(call, accepted), system=system, user=options.get("user"))
     # The session places the cache marks: the caller's would add up over the turns.
-    accepted.passed.unknown = [field for field in accepted.passed.unknown if field != "cache_control"]
+    accepted.passed.unknown_names = [field for field in accepted.passed.unknown_names if field != "cache_control"]
     history = await session.amessages() if any(message.role == "tool" for message in messages) else []
     waiting = list(next((message.tool_calls for message in reversed(history) if message.role == "assistant"), ()))
     # As a store gives them back, without the caller's spelling.
     new = [message.with_parts([_paired(part, waiting) for part in message.parts]) for message in messages[count:]]
-    return await session.turn(new, options | {"tools": accepted.tools}, sink)
+    return await session.turn(new, options | {"tools": accepted.tools}, sink, accepted.passed, accepted.schema)
 
 
 def _paired(part: Part, waiting: list[ToolCall]) -> Part:

@@ -28,6 +28,9 @@ REPAIRS: tuple[Callable[[View, Model], None], ...] = (
 def build_view(request: Request, model: Model) -> View:
     """The request as `model` accepts it. The request and its messages are left as they are."""
     view = View(list(request.messages), request.tools, request.options.copy(), request.schema)
+    view.passthrough = passthrough = request.passthrough
+    if passthrough and passthrough.api == model.api:
+        view.originals = {id(original.value): original for original in passthrough.originals}
     for repair in REPAIRS:
         repair(view, model)
     return view

@@ -22,10 +22,10 @@ _CODE = re.compile(
 
 def media_in(messages: Sequence[Message]) -> set[type]:
     """The kinds of media in a conversation."""
-    return {kind for message in messages for kind in message.derive(_media, None)}
+    return {kind for message in messages for kind in _media(message)}
 
 
-def _media(message: Message, _: None) -> tuple[type, ...]:
+def _media(message: Message) -> tuple[type, ...]:
     parts = [inner for part in message.parts for inner in (part.parts if isinstance(part, ToolResult) else (part,))]
     return tuple(type(part) for part in parts if isinstance(part, Media) and not part.media_type.startswith("text/"))
 

@@ -1,39 +1,26 @@
 """What the encoders share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Raw
 
-from segue.core.derived import Derived
 from segue.core.json import Json, dumps
 from segue.core.messages import Media, Message, ToolResult
+from segue.core.tools import Tool
 from segue.core.views import View
 
 
-def listed(view: View, start: int, write: Callable[..., list[Any]], *more: Any, key: object = None) -> list[Any]:
-    """What `write(messages, *more)` makes of the view's messages from `start` on.
-
-    The settled ones are encoded once for a whole conversation. `key` names whatever else than the model they vary by.
-    """
-    if view.settled <= start:
-        return write(view.messages[start:], *more)
-    count, pieces = view.encoded.get(key) or (start, [])
-    if count < view.settled:
-        pieces = [*pieces, Raw(memoryview(dumps(write(view.messages[count : view.settled], *more)))[1:-1])]
-        view.encoded[key] = (view.settled, pieces)
-    return pieces + write(view.messages[view.settled :], *more)
-
-
-def as_written(value: Derived, api: str) -> Any:
-    """A message or a tool as a gateway's caller wrote it, if that was in this format; else None."""
-    return value.source.wire if value.source and value.source.api == api else None
+def as_written(value: Message | Tool, view: View) -> Any:
+    """A message or a tool as its caller wrote it, if that was in the model's format; else None."""
+    original = view.find_original(value)
+    return original.wire if original else None
 
 
 def wants_marks(view: View, api: str) -> bool:
     """Whether to mark the prompt for the cache. Only four marks are allowed, so a caller's own come first."""
-    passed = view.options.get("passed")
-    own = passed and passed.api == api and "cache_control" in (*passed.unknown, *passed.fields)
+    passed = view.passthrough
+    own = passed and passed.api == api and "cache_control" in (*passed.unknown_names, *passed.fields)
     return bool(view.options.get("cache")) and not own
 
 

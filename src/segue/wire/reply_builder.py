@@ -59,11 +59,11 @@ class ReplyBuilder:
         """The provider's own figure."""
         self.resume: Json | None = None
         """Fields with which the request must be sent again for the rest of the reply."""
-        self.closing = b""
+        self.final_payload = b""
         """The body, or the event that ended the stream."""
         self.progress = 0
         """Counts output that makes no event, such as a server-side tool at work."""
-        self.marks = False
+        self.emits_parts = False
         """Each part but a call joins `events` as it ends, for a consumer that writes a stream of its own."""
         self.calls: list[PartBuilder] = []
         self.tools, self._rules = tools, rules
@@ -148,10 +148,10 @@ class ReplyBuilder:
         self.progress += 1
 
     def _mark(self, part: PartBuilder | Part | None) -> None:
-        if self.marks and part:
+        if self.emits_parts and part:
             self.events.append(_so_far(part))  # type: ignore[arg-type]
 
-    def parts(self) -> list[Part]:
+    def parts_so_far(self) -> list[Part]:
         """The parts as they stand, the calls without their arguments."""
         return [_so_far(part) for part in self._parts]
 
@@ -169,21 +169,21 @@ class ReplyBuilder:
         self._parts.append(piece)
         return piece
 
-    def said(self, *kinds: type) -> str:
+    def text_so_far(self, *kinds: type) -> str:
         """What has arrived so far in parts of these kinds."""
         return "".join(
             c for piece in self._parts if isinstance(piece, PartBuilder) and piece.kind in kinds for c in piece.chunks
         )
 
-    def close(self) -> tuple[Part, ...]:
+    def build(self) -> tuple[Part, ...]:
         """The finished parts. This queues the last events and settles `stop`."""
         self._think_tags.flush()
         if self._call_tags:
             self._call_tags.flush()
-        if self._call_tags and self.stop == "stop" and not (self.calls or self.said(Text).strip()):
-            self._call_tags.refuse_stranded(self.said(Reasoning))
+        if self._call_tags and self.stop == "stop" and not (self.calls or self.text_so_far(Text).strip()):
+            self._call_tags.refuse_stranded(self.text_so_far(Reasoning))
         if self.stop == "stop" and self._think_tags.unclosed and not self.calls:
-            self._say(self.said(Reasoning).strip())  # The model has answered and forgotten the closing tag.
+            self._say(self.text_so_far(Reasoning).strip())  # The model has answered and forgotten the closing tag.
         if self.stop in ("stop", "tool_calls"):
             self.stop = "tool_calls" if self.calls else "stop"
         elif self.calls and not any(self.calls[-1].chunks):

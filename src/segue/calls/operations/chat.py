@@ -15,10 +15,11 @@ from segue.core.errors import BadRequestError, ContextOverflowError, Error, Inpu
 from segue.core.events import Event, Restart, Sink, TextDelta
 from segue.core.json import dumps
 from segue.core.messages import Audio, Image, Message, Origin, Reasoning, Text, ToolCall
+from segue.core.passthrough import ReplyPassthrough
 from segue.core.replies import Attempt, Change, Reply, Usage
 from segue.core.requests import Request
 from segue.core.views import View
-from segue.handoff import build_view
+from segue.handoff import build_view, digest_view
 from segue.handoff.repairs.parts import DISOWNED
 from segue.handoff.window.manager import WindowManager
 from segue.handoff.window.planner import CannotFitError
@@ -94,7 +95,7 @@ class ChatJob:
             messages = [*messages, *self._then, *(self._continuation.messages() if self._continuation else ())]
         options = self._plan.targets[target] | request.options
         # A gateway's caller cannot mark the prompt for the cache of another format's model.
-        foreign = "passed" in options and options["passed"].api != model.api
+        foreign = request.passthrough is not None and request.passthrough.api != model.api
         if request.session is not None or (foreign and (request.tools or len(messages) > 2)):
             options.setdefault("cache", True)
         view = build_view(replace(request, messages=messages, options=options), self._unsigned.get(target, model))
@@ -130,10 +131,17 @@ class ChatJob:
         url = format.url(target.base_url, model.id, stream)
         draft = ReplyBuilder(model.facts, view.offered, target.provider.errors, view.emulated or format.leaks_calls)
         origin = Origin(
-            model.provider, model.id, model.account, model.api, view.prefix, self._plan.route, target.label, record.time
+            model.provider,
+            model.id,
+            model.account,
+            model.api,
+            digest_view(view, model),
+            self._plan.route,
+            target.label,
+            record.time,
         )
         attempt.headers = view.headers
-        draft.marks = hasattr(self.sink, "watch")
+        draft.emits_parts = hasattr(self.sink, "watch")
         emit = functools.partial(self._emit, (origin, record, draft))
         reader = Reader(attempt, draft, stream, emit if self.sink else None)
         billed, spent = True, Usage()
@@ -149,15 +157,14 @@ class ChatJob:
                 # Gemini pauses a long generation, and bills each request that takes it up again.
                 data, spent = dumps(body := body | draft.resume), spent + (draft.usage or Usage())
                 draft.resume = draft.stop = draft.usage = None
-            parts = draft.close()
+            parts = draft.build()
         except ProviderError:
             billed = record.first_output is not None or draft.usage is not None
             raise
         finally:
             if billed:
                 _book(attempt, view, draft, spent)
-        if (passed := view.options.get("passed")) and passed.api == model.api:
-            passed.closing = draft.closing
+        own = view.passthrough and view.passthrough.api == model.api and draft.final_payload
         if self.sink:
             await emit(draft.events, last=True)
         if self._continuation:
@@ -167,6 +174,7 @@ class ChatJob:
             model=target.name,
             stop=draft.stop or "other",
             raw_stop=draft.raw_stop,
+            passthrough=ReplyPassthrough(draft.final_payload) if own else None,
             usage=record.usage,
             changes=(*record.changes, *_truncation(view, record.usage)),
         )
@@ -178,7 +186,7 @@ class ChatJob:
         self, source: tuple[Origin, Attempt, ReplyBuilder], events: list[Event], last: bool = False
     ) -> None:
         assert self.sink is not None
-        if not self._shown and source[2].marks:
+        if not self._shown and source[2].emits_parts:
             self.sink.watch(*source)  # type: ignore[attr-defined]
         if self._continuation:
             events = self._continuation.trimmed(events, last)
@@ -258,7 +266,7 @@ def _book(attempt: ActiveAttempt, view: View, draft: ReplyBuilder, spent: Usage)
     usage, record, price = draft.usage, attempt.record, attempt.target.model.facts.price
     if usage is None or draft.stop is None:
         known = usage or Usage()
-        output = max(known.output, tokens.estimate_text(draft.said(Text, Reasoning, ToolCall)))
+        output = max(known.output, tokens.estimate_text(draft.text_so_far(Text, Reasoning, ToolCall)))
         usage = replace(known, input=known.input or view.tokens, output=output, estimated=True)
     record.usage = usage + spent if spent.input else usage
     if draft.cost is not None:
@@ -272,7 +280,7 @@ def _truncation(view: View, usage: Usage) -> tuple[Change, ...]:
     """Some servers cut a long prompt and answer as if nothing had happened."""
     if 500 < usage.input < view.tokens / 3 and not usage.estimated:
         # Only text is sure to be counted: pictures and reasoning may rightly cost far less than their estimate.
-        text = sum([message.derive(_text_tokens, None) for message in view.messages])
+        text = sum([_text_tokens(message) for message in view.messages])
         if usage.input * 3 < text:
             return (
                 Change(
@@ -283,5 +291,5 @@ def _truncation(view: View, usage: Usage) -> tuple[Change, ...]:
     return ()
 
 
-def _text_tokens(message: Message, _: None) -> int:
+def _text_tokens(message: Message) -> int:
     return tokens.estimate_text(message.text)

@@ -16,6 +16,7 @@ from segue.core.errors import BadRequestError, BudgetError, ConfigError, Error, 
 from segue.core.events import Sink
 from segue.core.json import dumps, merge
 from segue.core.messages import Message
+from segue.core.passthrough import Passthrough
 from segue.core.replies import Attempt, Change, Usage, total_cost
 from segue.core.requests import Options, Request
 from segue.handoff.repairs.passthrough import raw_fields
@@ -49,6 +50,7 @@ async def embed(
     dimensions: int | None = None,
     query: bool = False,
     session: str | None = None,
+    passthrough: Passthrough | None = None,
 ) -> Embeddings:
     """Embed texts, in as many requests as the provider's limits take. `query` marks searches, not documents."""
     texts = [texts] if isinstance(texts, str) or not isinstance(texts, Iterable) else list(texts)
@@ -58,7 +60,7 @@ async def embed(
     if dimensions is not None and not (isinstance(dimensions, int) and dimensions > 0):
         raise InputError("dimensions must be a whole number, at least 1.")
     options = options | {"purpose": options.get("purpose") or "embed"}
-    request = Request([Message.of("user", *texts[:1])], (), options, None, session)
+    request = Request([Message.of("user", *texts[:1])], (), options, None, session, passthrough)
     plan = _of_one_model(router, await router.plan(request))
     model = plan.first.name
     vectors: list[list[float]] = []
@@ -171,7 +173,9 @@ class EmbedJob:
             return made
 
         url, body = embedder.request(target.base_url, target.model.id, self._batch)
-        fields, attempt.record.changes = raw_fields(self.request.options, target.model, embedder is OPENAI_EMBEDDINGS)
+        fields, attempt.record.changes = raw_fields(
+            self.request.options, self.request.passthrough, target.model, embedder is OPENAI_EMBEDDINGS
+        )
         return await exchange(self._pools, attempt, url, dumps(merge(body, fields)), read)
 
     async def mend(self, target: Target, error: ProviderError) -> bool:

@@ -13,6 +13,7 @@ from segue.core.errors import ConfigError, Error, InputError, ProviderError
 from segue.core.events import Sink
 from segue.core.json import dumps, merge
 from segue.core.messages import Image, Message, Origin
+from segue.core.passthrough import Passthrough
 from segue.core.replies import Change, Reply, Usage, merge_replies, total_cost
 from segue.core.requests import Options, Request
 from segue.handoff.repairs.passthrough import raw_fields
@@ -31,7 +32,14 @@ _PICTURE = 4200
 
 
 async def image(
-    router: Router, prompt: str, options: Options, *, n: int = 1, size: str | None = None, session: str | None = None
+    router: Router,
+    prompt: str,
+    options: Options,
+    *,
+    n: int = 1,
+    size: str | None = None,
+    session: str | None = None,
+    passthrough: Passthrough | None = None,
 ) -> Reply:
     """`n` pictures, in as many requests as that takes. `size` is as in `1536x1024`.
 
@@ -47,7 +55,7 @@ async def image(
         raise InputError("size must be a width and a height in pixels, such as 1536x1024.")
     order = ImageBatch(prompt, n, (int(sides[1]), int(sides[2])) if sides else None)
     options = options | {"purpose": options.get("purpose") or "image"}
-    request = Request([Message.of("user", prompt)], (), options, None, session)
+    request = Request([Message.of("user", prompt)], (), options, None, session, passthrough)
     plan = await router.plan(request)
 
     async def paint(wanted: int) -> Reply:
@@ -104,7 +112,9 @@ class ImageJob:
             changes.append(Change("fallback", f"{target.name} stood in as a fallback of {self._plan.route}"))
         if self._order.size and not painter.exact:
             changes.append(Change("parameter", "used the model's nearest shape and resolution for size"))
-        fields, lost = raw_fields(self._plan.targets[target] | self.request.options, model, painter is OPENAI_IMAGES)
+        fields, lost = raw_fields(
+            self._plan.targets[target] | self.request.options, self.request.passthrough, model, painter is OPENAI_IMAGES
+        )
         record.changes = (*changes, *lost)
         draft = ReplyBuilder(model.facts, {}, target.provider.errors)
 
@@ -122,7 +132,7 @@ class ImageJob:
         body = merge(body | model.facts.image_fields, fields)
         await exchange(self._pools, attempt, url, dumps(body), read, also=400)  # OpenAI refuses with 400.
         attempt.on_output()
-        message = Message("assistant", draft.close(), Origin(model.provider, model.id, model.account, model.api))
+        message = Message("assistant", draft.build(), Origin(model.provider, model.id, model.account, model.api))
         reply: Reply = Reply(message=message, model=target.name, stop=draft.stop or "other", raw_stop=draft.raw_stop)
         if (count := _count(reply)) or draft.usage:
             record.usage = draft.usage or Usage(self.tokens(target)[0], count * _PICTURE, estimated=True)

@@ -8,7 +8,6 @@ from msgspec import Raw, Struct
 
 from segue.core.errors import InputError
 from segue.core.json import Json
-from segue.core.memo import SHORT, Memo
 from segue.core.messages import Message, Origin, Part, Reasoning, Text
 from segue.core.passthrough import Original, Passthrough
 from segue.core.requests import Level
@@ -16,6 +15,7 @@ from segue.core.tools import Tool
 from segue.gateway.formats.reasoning_envelope import restore
 
 T = TypeVar("T")
+V = TypeVar("V", Message, Tool)
 
 MAX_DEPTH = 128
 """Levels of nesting in one message, tool or field."""
@@ -32,6 +32,8 @@ class ParsedRequest(Struct, kw_only=True):
     """A caller's request in no format."""
 
     passed: Passthrough
+    originals: list[Original] = []
+    schema: Json | None = None
     messages: list[Message] = []
     tools: list[Tool] = []
     options: Json = {}
@@ -48,8 +50,17 @@ class ParsedRequest(Struct, kw_only=True):
     """What the format's writer needs to know of the request."""
 
 
-Memos = tuple[Memo[bytes, Any], Memo[bytes, Any]]
-"""Messages by their bytes, and tools."""
+class Source(Struct):
+    """An `Original` that has yet to be given its value."""
+
+    wire: Any
+    unknown: tuple[str, ...] = ()
+    beside: Json | None = None
+
+
+def attach_source(value: V, source: Source, originals: list[Original]) -> V:
+    originals.append(Original(value, source.wire, source.unknown, source.beside))
+    return value
 
 
 def items_of(array: Raw | None) -> list[bytes]:
@@ -57,12 +68,9 @@ def items_of(array: Raw | None) -> list[bytes]:
     return list(map(bytes, (array and _items(array)) or ()))
 
 
-def each(items: list[bytes], read: Callable[[Any], T], memo: Memo[bytes, T]) -> list[T]:
-    """What `read` makes of each JSON value. A memo serves only one such function."""
-    if len(items) < SHORT:
-        return [read(loaded(data)) for data in items]
-    known = memo.new.get
-    return [known(data) or memo.keep(data, memo.old.get(data) or read(loaded(data)), len(data)) for data in items]
+def each(items: list[bytes], read: Callable[[Any, list[Original]], T], originals: list[Original]) -> list[T]:
+    """What `read` makes of each JSON value."""
+    return [read(loaded(data), originals) for data in items]
 
 
 def loaded(data: bytes) -> Any:
@@ -122,21 +130,23 @@ def only_one(count: object, name: str) -> None:
         raise InputError(f"{name} must be 1: Segue gives one answer to a request. Send several requests.")
 
 
-def tool_from(source: Original, name: object, description: object, parameters: object) -> Tool:
+def tool_from(originals: list[Original], source: Source, name: object, description: object, parameters: object) -> Tool:
     """A tool from fields of any type."""
     schema = msgspec.convert(parameters or {}, dict)
-    return Tool(text(name), text(description or ""), schema).written(source)
+    return attach_source(Tool(text(name), text(description or ""), schema), source, originals)
 
 
-def message_from(role: Any, parts: Sequence[Part], source: Original, carriers: Sequence[str] = ()) -> Message:
+def message_from(
+    api: str, originals: list[Original], role: Any, parts: Sequence[Part], source: Source, carriers: Sequence[str] = ()
+) -> Message:
     """A message of the caller's. What is signed in it, unless Segue packed it, is known only to be of this format."""
     if carriers:
-        return restore(carriers, parts, source.api).written(Original(source.api, None, source.unknown))
+        return attach_source(restore(carriers, parts, api), Source(None, source.unknown), originals)
     tied = any(type(part) is Reasoning or getattr(part, "native", None) for part in parts)
-    return Message(role, tuple(parts), Origin("", "", api=source.api) if tied else None).written(source)
+    return attach_source(Message(role, tuple(parts), Origin("", "", api=api) if tied else None), source, originals)
 
 
-def system_from(texts: Iterable[str], source: Original) -> list[Message]:
+def system_from(originals: list[Original], texts: Iterable[str], source: Source) -> list[Message]:
     """The one system message for a format's own field, if that says anything."""
     joined = "\n\n".join(texts)
-    return [Message("system", (Text(joined),)).written(source)] if joined.strip() else []
+    return [attach_source(Message("system", (Text(joined),)), source, originals)] if joined.strip() else []

@@ -13,7 +13,7 @@ from segue.core.events import ReasoningDelta, TextDelta
 from segue.core.json import Json, dumps
 from segue.core.messages import Media, Opaque, Origin, Part, Reasoning, Text, ToolCall
 from segue.core.replies import Reply
-from segue.gateway.formats.parsing import Memos, ParsedRequest
+from segue.gateway.formats.parsing import ParsedRequest
 from segue.gateway.formats.reasoning_envelope import BLANK, pack
 
 _PIECE = 8192
@@ -118,10 +118,9 @@ class ResponseWriter:
         before, self._carried = self._carried, pack(self._origin, parts, self.api, self.shows)
         return BLANK if self._carried == before else self._carried
 
-    def theirs(self) -> Json:
+    def theirs(self, reply: Reply) -> Json:
         """How a model of the client's format closed its reply. What Segue does not know of that is handed on."""
-        closing = self.accepted.passed.closing
-        return msgspec.json.decode(closing) if closing else {}
+        return msgspec.json.decode(reply.passthrough.payload) if reply.passthrough else {}
 
     def emit(self, data: Json, name: str = "") -> None:
         """Write one event, if this is a stream."""
@@ -183,7 +182,7 @@ def whole_calls(reply: Reply) -> tuple[list[ToolCall], bool]:
 class InboundFormat(Struct, frozen=True):
     """A format run backwards."""
 
-    accept: Callable[[bytes, Memos], ParsedRequest]
+    accept: Callable[[bytes], ParsedRequest]
     answer: type[ResponseWriter]
     flags: str = ""
     """The header in which callers turn features on."""

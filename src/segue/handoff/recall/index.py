@@ -65,7 +65,7 @@ def _split(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-def _analysed(message: Message, _: None) -> list[tuple[str, int, tuple[str, ...]]]:
+def _analysed(message: Message) -> list[tuple[str, int, tuple[str, ...]]]:
     pieces = filter(None, (piece.strip() for piece in _split(quotable_text(message))))
     return [(piece, tokens.estimate_text(piece) + 3, tuple(search_terms(piece))) for piece in pieces]
 
@@ -104,7 +104,7 @@ class Index:
 
     def cover(self, history: Sequence[Message], end: int) -> None:
         """Take in the passages of the messages before `end`."""
-        new = [(at, *passage) for at in range(self._covered, end) for passage in history[at].derive(_analysed, None)]
+        new = [(at, *passage) for at in range(self._covered, end) for passage in _analysed(history[at])]
         self._total += sum([len(words) for *_, words in new])
         mean = self._total / (len(self.passages) + len(new)) if self._total else 1
         for at, text, size, words in new:

@@ -58,11 +58,11 @@ def write_calls_as_text(stretch: RepairState, model: Model) -> None:
     """Only the view is rewritten. The history itself stays native, so it can move on to any model."""
     for at, message in enumerate(stretch.messages if model.facts.tools != "native" else ()):
         if message.role == "tool" or message.tool_calls:
-            stretch.messages[at] = message.derive(_as_text, None)
+            stretch.messages[at] = _as_text(message)
             stretch.note("tool", "wrote earlier tool calls and results as text", message.role == "tool")
 
 
-def _as_text(message: Message, _: None) -> Message:
+def _as_text(message: Message) -> Message:
     from segue.wire.call_tags import write_call
 
     if message.role == "tool":

@@ -40,7 +40,7 @@ def repair_messages(stretch: RepairState, model: Model) -> None:
     """Repair each message on its own. A tool message comes out with exactly one result."""
     messages = []
     for message in stretch.messages:
-        repaired = message.derive(_repair, model)
+        repaired = _repair(message, model, id(message) in stretch.originals)
         if repaired is None:
             messages.append(message)
         else:
@@ -50,15 +50,9 @@ def repair_messages(stretch: RepairState, model: Model) -> None:
     stretch.messages = messages
 
 
-def stays_assistant(message: Message, model: Model) -> bool:
-    """Whether an assistant message is still one, and the first, after its repair."""
-    repaired = message.derive(_repair, model)
-    return repaired is None or [first.role for first in repaired.messages[:1]] == ["assistant"]
-
-
 def estimate_repaired(message: Message, model: Model) -> int:
     """The tokens that a message takes in a view for `model`."""
-    repaired = message.derive(_repair, model)
+    repaired = _repair(message, model)
     return sum(map(tokens.estimate_message, repaired.messages)) if repaired else tokens.estimate_message(message)
 
 
@@ -82,7 +76,7 @@ def short_id(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="replace")).hexdigest()[:9]
 
 
-def _repair(message: Message, model: Model) -> _Repaired | None:
+def _repair(message: Message, model: Model, written: bool = False) -> _Repaired | None:
     """What stands for a message in a view; None where it can stand as it is."""
     role = message.role
     if (
@@ -95,7 +89,6 @@ def _repair(message: Message, model: Model) -> _Repaired | None:
         return None
     changes: list[Change] = []
     own, facts = is_own(message.origin, model), model.facts
-    written = message.source is not None and message.source.api == model.api
     if written and facts.window is None:  # A gateway's caller knows more of this model than the catalogue does.
         facts = replace(facts, pdf=True, audio=True, result_media=True)
     results: list[Message] = []

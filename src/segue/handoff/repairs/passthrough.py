@@ -18,9 +18,8 @@ _NAMED = 100
 
 def pass_output(view: View, model: Model) -> None:
     """Leave the answer's schema as the caller spelled it, where the model can take that."""
-    if not (passed := view.options.get("passed")):
+    if not (passed := view.passthrough):
         return
-    view.schema = passed.schema
     if passed.output and passed.api == model.api and (model.facts.structured or _known(passed, model)):
         view.schema = None
         view.options["extra"] = merge({model.provider: passed.output}, view.options.get("extra") or {})
@@ -28,17 +27,17 @@ def pass_output(view: View, model: Model) -> None:
 
 def pass_fields(view: View, model: Model) -> None:
     """Lay the caller's raw fields under the operator's, and report all that does not reach the model."""
-    if not (passed := view.options.get("passed")):
+    if not (passed := view.passthrough):
         return
-    lost = passed.lost
+    lost = list(passed.dropped)
     if passed.api == model.api:
-        fields = passed.fields | {"tools": passed.tools} if passed.tools else passed.fields
-        if passed.limit and model.facts.window is None and "max_tokens" in view.options:
-            fields = fields | {passed.limit: view.options.pop("max_tokens")}
-        if passed.hints and _known(passed, model):
-            fields = fields | passed.hints
-        if passed.choice and ("tool_choice" in view.options or (passed.tools and not view.offered)):
-            fields = merge(fields, passed.choice)
+        fields = passed.fields | {"tools": passed.provider_tools} if passed.provider_tools else passed.fields
+        if passed.max_tokens_field and model.facts.window is None and "max_tokens" in view.options:
+            fields = fields | {passed.max_tokens_field: view.options.pop("max_tokens")}
+        if passed.managed_fields and _known(passed, model):
+            fields = fields | passed.managed_fields
+        if passed.tool_choice and ("tool_choice" in view.options or (passed.provider_tools and not view.offered)):
+            fields = merge(fields, passed.tool_choice)
         if passed.reasoning and _takes_reasoning(view, model, passed):
             level = next((f for f in model.facts.efforts.values() if _leaves(f) <= _leaves(view.fields)), {})
             view.changes = [change for change in view.changes if " reasoning=" not in change.detail]
@@ -48,24 +47,26 @@ def pass_fields(view: View, model: Model) -> None:
             view.note("parameter", "put the reasoning settings in the model's own terms")
         if fields:
             view.fields = merge(fields, view.fields)
-        view.headers = passed.headers
-    elif passed.needed:
-        raise BadRequestError(f"{passed.needed[0]} names something that only a provider of {passed.api} holds")
+        view.headers = dict(passed.headers)
+    elif passed.references:
+        raise BadRequestError(f"{passed.references[0]} names something that only a provider of {passed.api} holds")
     else:
-        lost = [*lost, *_names(passed.fields), *passed.only_here]
-        lost += [f"the tool {tool.get('type') or next(iter(tool), '')}" for tool in passed.tools]
-    if passed.unknown:
-        sources = [item.source for items in (view.messages, view.tools) for item in items]
-        sent = {name for s in sources if s and s.api == model.api and s.wire is not None for name in s.unknown}
-        lost = lost + [name for name in passed.unknown if name not in sent]
+        lost = [*lost, *_names(passed.fields), *passed.untranslatable]
+        lost += [f"the tool {tool.get('type') or next(iter(tool), '')}" for tool in passed.provider_tools]
+    if passed.unknown_names:
+        originals = [view.find_original(item) for items in (view.messages, view.tools) for item in items]
+        sent = {name for found in originals if found and found.wire is not None for name in found.unknown_names}
+        lost = lost + [name for name in passed.unknown_names if name not in sent]
     for name in lost[:_NAMED]:
         view.note("field", f"left out {name[:80]}")
 
 
-def raw_fields(options: Options, model: Model, passes: bool) -> tuple[Json, tuple[Change, ...]]:
+def raw_fields(
+    options: Options, passed: Passthrough | None, model: Model, passes: bool
+) -> tuple[Json, tuple[Change, ...]]:
     """For embeddings and pictures: the `extra` fields, over a gateway caller's if those pass, and what is left out."""
     extra = (options.get("extra") or {}).get(model.provider, {})
-    given = options["passed"].fields if "passed" in options else {}
+    given = passed.fields if passed else {}
     if passes:
         return merge(given, extra), ()
     return extra, tuple(Change("field", f"left out {name[:80]}") for name in given)

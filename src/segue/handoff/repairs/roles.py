@@ -5,7 +5,6 @@ import itertools
 from segue.catalog.facts import Facts, Model
 from segue.core.messages import Message, Opaque, Text, leading_system_messages
 from segue.handoff.repairs.state import RepairState
-from segue.wire.encoding import as_written
 
 _GO_ON = Message.of("user", "Continue.")
 _OPENING = Message.of("user", "(The conversation begins.)")
@@ -21,18 +20,18 @@ def add_instructions(stretch: RepairState, model: Model) -> None:
 
 def order_roles(stretch: RepairState, model: Model) -> None:
     """Put system messages where the model takes them, and fill the gaps between roles that it refuses."""
-    facts, out = model.facts, stretch.before[-1:]
-    earlier, last = len(out), out[-1].role if out else "system"
+    facts, out = model.facts, list[Message]()
+    last = "system"
     for message in stretch.messages:
         role = message.role
-        if role == "system" and not _stands(message, model):
+        if role == "system" and not _stands(message, stretch, model):
             if last != "system" or facts.system == "none":
                 stretch.note("role", "sent a system message as user text")
-                message, role = message.derive(_as_user, None), "user"
+                message, role = _as_user(message), "user"
             elif out:  # Many chat templates take only one.
                 message = Message.of("system", f"{out.pop().text}\n\n{message.text}")
         if role == "assistant":
-            if last == "system" and (facts.user_first or facts.alternate) and _only_system(stretch.before, out):
+            if last == "system" and (facts.user_first or facts.alternate) and _only_system(out):
                 stretch.note("role", "added a user turn at the start")
                 out.append(_OPENING)
             elif last == "assistant" and _needs_prompt(out[-1], facts):
@@ -47,21 +46,19 @@ def order_roles(stretch: RepairState, model: Model) -> None:
                 out.append(_RECEIVED)
         out.append(message)
         last = role
-    unasked = (
-        _needs_prompt(out[-1], facts) if last == "assistant" else last == "system" and _only_system(stretch.before, out)
-    )
-    if stretch.last and unasked:
+    unasked = _needs_prompt(out[-1], facts) if last == "assistant" else last == "system" and _only_system(out)
+    if unasked:
         stretch.note("role", "added a user turn at the end")
         out.append(_GO_ON)
-    stretch.messages = out[earlier:]
+    stretch.messages = out
 
 
 def _only_system(*lists: list[Message]) -> bool:
     return all(message.role == "system" for message in itertools.chain(*lists))
 
 
-def _stands(system: Message, model: Model) -> bool:
-    placed = model.facts.system == "placed" and as_written(system, model.api)
+def _stands(system: Message, stretch: RepairState, model: Model) -> bool:
+    placed = model.facts.system == "placed" and (original := stretch.originals.get(id(system))) and original.wire
     return bool(model.facts.system == "anywhere" or placed or Opaque in map(type, system.parts))
 
 
@@ -70,5 +67,5 @@ def _needs_prompt(message: Message, facts: Facts) -> bool:
     return (facts.alternate or not facts.prefill) and type(message.parts[-1]) is not Opaque
 
 
-def _as_user(message: Message, _: None) -> Message:
+def _as_user(message: Message) -> Message:
     return Message("user", (Text(f"[System instruction]\n{message.text}"),))

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from segue.catalog.facts import Model
 from segue.core.messages import Message, ToolCall, ToolResult
 from segue.handoff.repairs.parts import short_id
-from segue.handoff.repairs.state import LateResult, RepairState
+from segue.handoff.repairs.state import RepairState
 
 INTERRUPTED = "The call was interrupted before it gave a result. It may or may not have taken effect."
 CUT_OFF = "The call was not run: its arguments were cut off or are not a JSON object. Send it again, whole."
@@ -17,22 +17,23 @@ def pair_calls(stretch: RepairState, model: Model) -> None:
     """Put results after their calls, answer calls that have none, drop orphan results, and make ids unique."""
     out: list[Any] = []  # A call holds the place of its result until that comes.
     waiting: dict[str, list[int]] = {}
-    used, given_up = stretch.used, stretch.unanswered
+    used: set[str] = set()
     unanswered = last_turn = 0
     for message in stretch.messages:
         if message.role == "tool":
             result: Any = message.parts[0]
             if not (places := waiting.get(result.call_id)):
-                if places is None and result.call_id in given_up:
-                    raise LateResult
                 stretch.note("orphan", "left out a tool result that answers no call")
                 continue
             at = places.pop(0)
             if at < last_turn:
                 stretch.note("order", "moved a tool result up to its call")
-            id = out[at].id
-            if id != result.call_id:
-                message = Message("tool", (replace(result, call_id=id),)).written(message.source)
+            call_id = out[at].id
+            if call_id != result.call_id:
+                original = stretch.originals.get(id(message))
+                message = Message("tool", (replace(result, call_id=call_id),))
+                if original:
+                    stretch.originals[id(message)] = replace(original, value=message)
             out[at] = message
             unanswered -= 1
             continue
@@ -54,7 +55,6 @@ def pair_calls(stretch: RepairState, model: Model) -> None:
             calls = iter(out[last_turn + 1 :])
             out[last_turn] = message.with_parts([next(calls) if type(p) is ToolCall else p for p in message.parts])
     if unanswered:
-        stretch.unanswered |= {id for id, places in waiting.items() if places}
         stretch.note("unanswered", "answered a tool call that had no result", unanswered)
         out = [_no_result(item) if type(item) is ToolCall else item for item in out]
     stretch.messages = out

@@ -26,8 +26,8 @@ def legal_name(name: str) -> str:
 def adapt_tools(view: View, model: Model) -> None:
     tools = []
     for tool in view.tools:
-        adapted = tool.derive(_adapted, model.facts) or tool
-        if tool.source and tool.source.api == model.api and adapted.name == tool.name and not model.facts.inline_refs:
+        adapted = _adapted(tool, model.facts) or tool
+        if view.find_original(tool) and adapted.name == tool.name and not model.facts.inline_refs:
             adapted = tool  # A gateway's caller wrote it for this format.
         if adapted.name != tool.name:
             view.note("tool", f"offered the tool {tool.name} as {adapted.name}")

@@ -38,7 +38,7 @@ _PATTERNS = {
 _FINDERS = {kind: re.compile("|".join(patterns), re.M | re.A) for kind, patterns in _PATTERNS.items()}
 
 
-def _details(message: Message, _: None) -> Digest:
+def _details(message: Message) -> Digest:
     text = quotable_text(message)
     # Tool output is full of numbers and names that nobody will ask about.
     kinds = ("paths",) if message.role == "tool" else _FINDERS
@@ -50,7 +50,7 @@ def extended(digest: Digest, messages: Iterable[Message]) -> Digest:
     """`digest` with the details of more messages, within its bounds."""
     seen = {kind: dict.fromkeys(digest.get(kind, ())) for kind in _FINDERS}
     for message in messages:
-        for kind, found in message.derive(_details, None).items():
+        for kind, found in _details(message).items():
             seen[kind].update(dict.fromkeys(found))
     lists = {kind: list(items) for kind, items in seen.items() if items}
     first = _KEPT // 3

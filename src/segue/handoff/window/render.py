@@ -57,7 +57,7 @@ def render(
         for at, text in attached.items():
             if at in place or at >= cut:
                 n = place.get(at, at + shift)
-                messages[n] = messages[n].derive(_opened_by, text)
+                messages[n] = _opened_by(messages[n], text)
     if layout.note:
         messages.insert(len(leading_system_messages(messages)), note := Message.of("user", layout.note))
         total += tokens.estimate_message(note)

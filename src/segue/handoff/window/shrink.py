@@ -15,10 +15,10 @@ def mask_results(message: Message) -> Message:
     """A tool message without its content, unless that is short anyway."""
     if message.role != "tool" or message.pinned or tokens.estimate_message(message) < _WORTH_MASKING:
         return message
-    return message.derive(_masked, None)
+    return _masked(message)
 
 
-def _masked(message: Message, _: None) -> Message:
+def _masked(message: Message) -> Message:
     results = [part for part in message.parts if isinstance(part, ToolResult)]
     return message.with_parts(
         [replace(r, content=f"[Old result of {tokens.estimate_part(r)} tokens left out.]") for r in results]

@@ -72,7 +72,7 @@ class MessagesDecoder:
         elif kind == "message_delta":
             self._usage(event.usage)
             if reason := (event.delta or {}).get("stop_reason"):
-                self._reason, self._draft.closing = reason, data
+                self._reason, self._draft.final_payload = reason, data
                 self._finish()
         elif kind == "message_stop":
             self._finish()
@@ -83,7 +83,7 @@ class MessagesDecoder:
         message = _message(data)
         if message.content is None:
             raise self._draft.failure(data)
-        self._draft.closing = data
+        self._draft.final_payload = data
         self._message(message)
         self._finish()
 

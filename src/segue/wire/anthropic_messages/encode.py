@@ -18,7 +18,7 @@ from segue.core.messages import (
 )
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import as_written, listed, rename_options, result_of, wants_marks
+from segue.wire.encoding import as_written, rename_options, result_of, wants_marks
 
 API = "anthropic-messages"
 _MARK = {"cache_control": {"type": "ephemeral"}}
@@ -28,21 +28,21 @@ _ROLES = {"user": "user", "tool": "user", "assistant": "assistant", "system": "s
 
 def encode(view: View, model: Model, stream: bool) -> Json:
     options, system = view.options, leading_system_messages(view.messages)
-    turns = listed(view, len(system), _turns)
+    turns = _turns(view.messages[len(system) :], view)
     body: Json = {"model": model.id, "messages": turns}
     body |= rename_options(options, {"max_tokens": "max_tokens", "temperature": "temperature", "top_p": "top_p"})
     marks = model.facts.cache_marks and wants_marks(view, API) and turns[-1]["role"] == "user"
-    if len(system) == 1 and not marks and (written := as_written(system[0], API)):
+    if len(system) == 1 and not marks and (written := as_written(system[0], view)):
         body["system"] = written
     elif system:
-        body["system"] = [block for message in system for block in _blocks(message)]
+        body["system"] = [block for message in system for block in _blocks(message, view)]
     # One mark for what every session shares, one for the conversation so far.
     for blocks in filter(None, [body.get("system"), turns[-1]["content"]] if marks else ()):
         blocks[-1] = blocks[-1] | _MARK
     if stop := options.get("stop"):
         body["stop_sequences"] = stop
     if view.tools:
-        body["tools"] = [tool.derive(_tool, None) for tool in view.tools]
+        body["tools"] = [_tool(tool, view) for tool in view.tools]
     if choice := options.get("tool_choice"):
         body["tool_choice"] = {"type": _CHOICES[choice]} if choice in _CHOICES else {"type": "tool", "name": choice}
     if view.schema:
@@ -52,25 +52,25 @@ def encode(view: View, model: Model, stream: bool) -> Json:
     return body
 
 
-def _tool(tool: Tool, _: None) -> Raw:
+def _tool(tool: Tool, view: View) -> Raw:
     wire = {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-    return Raw(dumps(as_written(tool, API) or wire))
+    return Raw(dumps(as_written(tool, view) or wire))
 
 
-def _turns(messages: list[Message]) -> list[Json]:
+def _turns(messages: list[Message], view: View) -> list[Json]:
     turns: list[Json] = []
     for message in messages:
-        if (source := message.source) and source.beside and source.api == API:
-            turns.append({"role": _ROLES[message.role], "content": list(_blocks(message))} | source.beside)
+        if (source := view.find_original(message)) and source.other_fields:
+            turns.append({"role": _ROLES[message.role], "content": list(_blocks(message, view))} | source.other_fields)
         elif turns and turns[-1]["role"] == _ROLES[message.role] and len(turns[-1]) == 2:
-            turns[-1]["content"] += _blocks(message)
+            turns[-1]["content"] += _blocks(message, view)
         else:
-            turns.append({"role": _ROLES[message.role], "content": list(_blocks(message))})
+            turns.append({"role": _ROLES[message.role], "content": list(_blocks(message, view))})
     return turns
 
 
-def _blocks(message: Message) -> list[Json]:
-    if not isinstance(written := as_written(message, API), list):
+def _blocks(message: Message, view: View) -> list[Json]:
+    if not isinstance(written := as_written(message, view), list):
         return [block for part in message.parts if (block := _block(part))]
     return [written[0] | {"tool_use_id": result_of(message).call_id}] if message.role == "tool" else written
 

@@ -36,7 +36,7 @@ def encode(view: View, model: Model, stream: bool) -> Json:
     # Converse has no choice of `none`, and refuses tool blocks unless it is offered tools.
     if not tools and any(message.tool_calls for message in messages):
         view.note("tool", "wrote earlier tool calls and results as text")
-        messages = [message.derive(_as_text, None) for message in messages]
+        messages = [_as_text(message) for message in messages]
     turns = _turns(messages, model.facts)
     body: Json = {"messages": turns}
     if system:
@@ -69,7 +69,7 @@ def _tool(tool: Tool) -> Json:
     return {"toolSpec": spec | ({"description": tool.description} if tool.description else {})}
 
 
-def _as_text(message: Message, _: None) -> Message:
+def _as_text(message: Message) -> Message:
     if message.role == "tool":
         result = result_of(message)
         media = [part for part in result.parts if not isinstance(part, Text)]

@@ -76,7 +76,7 @@ class GeminiDecoder:
                     self._part(part)
                 self._token = candidate.continuation_token or self._token
                 if candidate.finish_reason:
-                    draft.closing = data
+                    draft.final_payload = data
                     self._finish(candidate.finish_reason, candidate.finish_message)
 
     def whole(self, data: bytes) -> None:

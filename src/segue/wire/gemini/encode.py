@@ -9,7 +9,7 @@ from segue.core.json import Json, dumps
 from segue.core.messages import Media, Message, Opaque, Part, Reasoning, Text, ToolCall, leading_system_messages
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import as_written, listed, rename_options, result_of
+from segue.wire.encoding import as_written, rename_options, result_of
 
 API = "gemini"
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
@@ -18,9 +18,9 @@ _NAMES = {"temperature": "temperature", "top_p": "topP", "max_tokens": "maxOutpu
 
 def encode(view: View, model: Model, stream: bool) -> Json:
     system = leading_system_messages(view.messages)
-    body: Json = {"contents": listed(view, len(system), _contents, model.facts)}
+    body: Json = {"contents": _contents(view.messages[len(system) :], view, model.facts)}
     if system:
-        written = as_written(system[0], API) if len(system) == 1 else None
+        written = as_written(system[0], view) if len(system) == 1 else None
         body["systemInstruction"] = written or {"parts": [{"text": message.text} for message in system]}
     config = rename_options(view.options, _NAMES)
     if view.schema:
@@ -28,20 +28,20 @@ def encode(view: View, model: Model, stream: bool) -> Json:
     if config:
         body["generationConfig"] = config
     if view.tools:
-        body["tools"] = [{"functionDeclarations": [tool.derive(_tool, None) for tool in view.tools]}]
+        body["tools"] = [{"functionDeclarations": [_tool(tool, view) for tool in view.tools]}]
     if choice := view.options.get("tool_choice"):
         named = {"mode": "ANY", "allowedFunctionNames": [choice]}
         body["toolConfig"] = {"functionCallingConfig": {"mode": _MODES[choice]} if choice in _MODES else named}
     return body
 
 
-def _tool(tool: Tool, _: None) -> Raw:
+def _tool(tool: Tool, view: View) -> Raw:
     # Unlike `parameters`, this field takes real JSON Schema.
     wire = {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}
-    return Raw(dumps(as_written(tool, API) or wire))
+    return Raw(dumps(as_written(tool, view) or wire))
 
 
-def _contents(messages: list[Message], facts: Facts) -> list[Json]:
+def _contents(messages: list[Message], view: View, facts: Facts) -> list[Json]:
     contents: list[Json] = []
     parts: list[Json] = []
     calls: Iterator[ToolCall] = iter(())
@@ -51,15 +51,15 @@ def _contents(messages: list[Message], facts: Facts) -> list[Json]:
             role, parts = message.role, []
             contents.append({"role": "model" if role == "assistant" else "user", "parts": parts})
         if role == "tool":
-            parts.append(_response(message, next(calls)))
+            parts.append(_response(message, next(calls), view))
         else:
-            parts += _parts(message, facts)
+            parts += _parts(message, view, facts)
             calls = iter(message.tool_calls)
     return contents
 
 
-def _parts(message: Message, facts: Facts) -> list[Json]:
-    parts = [dict(part) for part in as_written(message, API) or ()] or [_part(part) for part in message.parts]
+def _parts(message: Message, view: View, facts: Facts) -> list[Json]:
+    parts = [dict(part) for part in as_written(message, view) or ()] or [_part(part) for part in message.parts]
     if (
         facts.signature_filler
         and message.tool_calls
@@ -87,9 +87,9 @@ def _part(part: Part) -> Json:
     return {"inlineData": {"mimeType": part.media_type, "data": part.data}} | native
 
 
-def _response(message: Message, call: ToolCall) -> Json:
+def _response(message: Message, call: ToolCall, view: View) -> Json:
     result = result_of(message)
-    if written := as_written(message, API):
+    if written := as_written(message, view):
         given = {key: value for key, value in written["functionResponse"].items() if key != "id"}
         given |= {"id": call.native["id"]} if call.native and "id" in call.native else {}
         return dict(written, functionResponse=given)

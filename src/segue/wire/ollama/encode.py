@@ -16,9 +16,9 @@ def encode(view: View, model: Model, stream: bool) -> Json:
     calls: list[ToolCall] = []
     for message in view.messages:
         if message.role == "tool":
-            messages.append(message.derive(_result, calls.pop(0)))
+            messages.append(_result(message, calls.pop(0)))
         else:
-            messages.append(message.derive(_message, None))
+            messages.append(_message(message))
             calls = list(message.tool_calls)
     options = rename_options(view.options, _NAMES) | ({"num_ctx": model.facts.window} if model.facts.window else {})
     # `truncate` would drop old messages to make room, and `shift` the start of the prompt while it generates.
@@ -32,7 +32,7 @@ def encode(view: View, model: Model, stream: bool) -> Json:
     return body
 
 
-def _message(message: Message, _: None) -> Raw:
+def _message(message: Message) -> Raw:
     texts = [part.text for part in message.parts if type(part) is Text]
     wire: Json = {
         "thinking": "".join([part.text for part in message.parts if type(part) is Reasoning]),

@@ -77,7 +77,7 @@ class ChatDecoder:
             self._finish(None)  # Snowflake gives no finish reason.
 
     def whole(self, data: bytes) -> None:
-        self._draft.closing = data
+        self._draft.final_payload = data
         self._read(data, whole=True)
         if not self._answered:
             raise self._draft.failure(data)
@@ -108,7 +108,7 @@ class ChatDecoder:
             if choice.usage:
                 self._usage(choice.usage)
             if choice.finish_reason:
-                self._draft.closing = data
+                self._draft.final_payload = data
                 self._finish(choice.finish_reason)
 
     def _delta(self, delta: _Delta, whole: bool) -> None:

@@ -13,7 +13,6 @@ from segue.wire.encoding import (
     as_written,
     data_url,
     input_audio,
-    listed,
     rename_options,
     result_of,
     result_text,
@@ -26,12 +25,12 @@ API = "openai-chat"
 def encode(view: View, model: Model, stream: bool) -> Json:
     facts, options = model.facts, view.options
     filler = facts.reasoning_filler if view.thinking else None
-    body: Json = {"model": model.id, "messages": listed(view, 0, _messages, facts, filler, key=filler)}
+    body: Json = {"model": model.id, "messages": [_message(m, view, facts, filler) for m in view.messages]}
     body |= rename_options(options, {"temperature": "temperature", "top_p": "top_p", "stop": "stop"})
     if "max_tokens" in options:
         body[facts.max_tokens_field] = options["max_tokens"]
     if view.tools:
-        body["tools"] = [tool.derive(_tool, None) for tool in view.tools]
+        body["tools"] = [_tool(tool, view) for tool in view.tools]
     if choice := options.get("tool_choice"):
         named = {"type": "function", "function": {"name": choice}}
         body["tool_choice"] = choice if choice in ("auto", "none", "required") else named
@@ -47,21 +46,17 @@ def encode(view: View, model: Model, stream: bool) -> Json:
     return body
 
 
-def _tool(tool: Tool, _: None) -> Raw:
+def _tool(tool: Tool, view: View) -> Raw:
     function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return Raw(dumps(as_written(tool, API) or {"type": "function", "function": function}))
+    return Raw(dumps(as_written(tool, view) or {"type": "function", "function": function}))
 
 
-def _messages(messages: list[Message], facts: Facts, filler: str | None) -> list[Json]:
-    return [_message(message, facts, filler) for message in messages]
-
-
-def _message(message: Message, facts: Facts, filler: str | None) -> Json:
-    role, parts, source = message.role, message.parts, message.source
-    if source and (written := as_written(message, API)):
+def _message(message: Message, view: View, facts: Facts, filler: str | None) -> Json:
+    role, parts, source = message.role, message.parts, view.find_original(message)
+    if source and (written := as_written(message, view)):
         takes = facts.system == "anywhere" if role == "system" else role == "user" and (facts.vision or facts.audio)
         # Dialects differ, so a model that the catalogue knows gets its own wherever that loses nothing.
-        if source.unknown or takes or facts.window is None:
+        if source.unknown_names or takes or facts.window is None:
             return _as_written(written, message, facts, filler)
     if role == "tool":
         result = result_of(message)

@@ -73,7 +73,7 @@ class ResponsesDecoder:
             kind in ("response.completed", "response.incomplete", "response.failed", "response.done") and event.response
         ):
             event.response.status = event.response.status or kind.removeprefix("response.")
-            draft.closing = data
+            draft.final_payload = data
             self._finish(event.response)
         elif kind in ("error", "response.error") or event.error:
             raise draft.failure(data)
@@ -84,7 +84,7 @@ class ResponsesDecoder:
         response = _response(data)
         if response.output is None:
             raise self._draft.failure(data)
-        self._draft.closing = data
+        self._draft.final_payload = data
         self._finish(response)
 
     def _item(self, item: Json, index: int | None) -> None:

@@ -10,7 +10,7 @@ from segue.core.json import Json, dumps
 from segue.core.messages import Audio, File, Image, Message, Opaque, Part, Reasoning, Text, ToolCall
 from segue.core.tools import Tool
 from segue.core.views import View
-from segue.wire.encoding import as_written, data_url, input_audio, listed, rename_options, result_of, result_text
+from segue.wire.encoding import as_written, data_url, input_audio, rename_options, result_of, result_text
 from segue.wire.openai_responses.calls import CUSTOM
 
 API = "openai-responses"
@@ -19,14 +19,14 @@ API = "openai-responses"
 def encode(view: View, model: Model, stream: bool) -> Json:
     options = view.options
     body: Json = {"model": model.id, "store": False}
-    if isinstance(instructions := as_written(view.messages[0], API), str):
+    if isinstance(instructions := as_written(view.messages[0], view), str):
         body["instructions"] = instructions
-    body["input"] = listed(view, int("instructions" in body), _items)
+    body["input"] = _items(view.messages[int("instructions" in body) :], view)
     body |= rename_options(options, {"temperature": "temperature", "top_p": "top_p", "max_tokens": "max_output_tokens"})
     if model.facts.reasoning:
         body["include"] = ["reasoning.encrypted_content"]
     if view.tools:
-        body["tools"] = [tool.derive(_tool, None) for tool in view.tools if as_written(tool, API) != {}]
+        body["tools"] = [_tool(tool, view) for tool in view.tools if as_written(tool, view) != {}]
     if choice := options.get("tool_choice"):
         body["tool_choice"] = choice if choice in ("auto", "none", "required") else {"type": "function", "name": choice}
     if view.schema:
@@ -36,21 +36,21 @@ def encode(view: View, model: Model, stream: bool) -> Json:
     return body
 
 
-def _tool(tool: Tool, _: None) -> Raw:
+def _tool(tool: Tool, view: View) -> Raw:
     # Unless told otherwise, Responses makes a schema strict, and with that every optional parameter required.
     wire = {"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return Raw(dumps(as_written(tool, API) or wire | {"strict": False}))
+    return Raw(dumps(as_written(tool, view) or wire | {"strict": False}))
 
 
-def _items(messages: list[Message]) -> list[Json]:
+def _items(messages: list[Message], view: View) -> list[Json]:
     items: list[Json] = []
     calls: Iterator[ToolCall] = iter(())
     for message in messages:
         if message.role == "tool":
-            items.append(_result(message, next(calls)))
+            items.append(_result(message, next(calls), view))
             continue
         calls = iter(message.tool_calls)
-        if written := as_written(message, API):
+        if written := as_written(message, view):
             items += written
         elif message.role == "assistant":
             items += _outputs(message)
@@ -60,10 +60,10 @@ def _items(messages: list[Message]) -> list[Json]:
     return items
 
 
-def _result(message: Message, call: ToolCall) -> Json:
+def _result(message: Message, call: ToolCall, view: View) -> Json:
     result = result_of(message)
     plain = isinstance(result.content, str) or all(isinstance(part, Text) for part in result.parts)
-    wire: Json = as_written(message, API) or {
+    wire: Json = as_written(message, view) or {
         "output": result_text(result) if plain else list(map(_input, result.parts))
     }
     kind = call.native.get("type", "function_call") if call.native else "function_call"

@@ -9,8 +9,9 @@ from segue.core.passthrough import Original, Passthrough
 from segue.core.tools import Tool
 from segue.gateway.formats.parsing import (
     UNREADABLE,
-    Memos,
     ParsedRequest,
+    Source,
+    attach_source,
     each,
     items_of,
     level_for,
@@ -31,22 +32,25 @@ _BILLING = "x-anthropic-billing-header:"
 """Claude Code opens its system prompt with this block, whose changing text would defeat every other prompt cache."""
 
 
-def accept(data: bytes, memos: Memos) -> ParsedRequest:
+def accept(data: bytes) -> ParsedRequest:
     """The request in a body."""
     body = opened(data, "messages", "tools")
     passed = Passthrough(api=API, model=text(body.pop("model")))
     accepted = ParsedRequest(passed=passed, stream=bool(body.pop("stream", False)))
     system = _blocks(given := body.pop("system", []))
     if len(kept := [block for block in system if not block["text"].startswith(_BILLING)]) < len(system):
-        passed.lost.append("the billing header in the system prompt")
-    source = Original(
-        API, given if kept == system else kept, tuple(name for block in kept for name in rest(block, "type", "text"))
+        passed.dropped = [*passed.dropped, "the billing header in the system prompt"]
+    source = Source(
+        given if kept == system else kept, tuple(name for block in kept for name in rest(block, "type", "text"))
     )
-    accepted.messages = system_from([block["text"] for block in kept], source)
-    for messages in each(items_of(body.pop("messages")), _messages, memos[0]):
+    accepted.messages = system_from(accepted.originals, [block["text"] for block in kept], source)
+    for messages in each(items_of(body.pop("messages")), _messages, accepted.originals):
         accepted.messages += messages
-    for tool in each(items_of(body.pop("tools", None)), _tool, memos[1]):
-        (accepted.tools if isinstance(tool, Tool) else passed.tools).append(tool)
+    for tool in each(items_of(body.pop("tools", None)), _tool, accepted.originals):
+        if isinstance(tool, Tool):
+            accepted.tools.append(tool)
+        else:
+            passed.provider_tools = [*passed.provider_tools, tool]
     _settings(body, accepted)
     return accepted
 
@@ -58,13 +62,17 @@ def _settings(body: Json, accepted: ParsedRequest) -> None:
         options["max_tokens"] = limit or 1  # Zero only warms the cache.
     options["user"] = body.get("metadata", {}).get("user_id")
     if choice := body.pop("tool_choice", None):
-        name = choice.get("name") if choice.get("name") not in [tool.get("name") for tool in passed.tools] else None
+        name = (
+            choice.get("name")
+            if choice.get("name") not in [tool.get("name") for tool in passed.provider_tools]
+            else None
+        )
         options["tool_choice"] = name or {"any": "required", "none": "none"}.get(choice["type"], "auto")
-        passed.choice = {"tool_choice": choice}
-        passed.only_here += rest(choice, "type", "name")
+        passed.tool_choice = {"tool_choice": choice}
+        passed.untranslatable = [*passed.untranslatable, *(rest(choice, "type", "name"))]
     config, thinking = dict(body.pop("output_config", {})), body.pop("thinking", {})
     if format := config.pop("format", None):
-        passed.output, passed.schema = {"output_config": {"format": format}}, dict(format["schema"])
+        passed.output, accepted.schema = {"output_config": {"format": format}}, dict(format["schema"])
     if effort := config.pop("effort", None):
         passed.reasoning["output_config"] = {"effort": effort}
     if thinking:
@@ -80,39 +88,39 @@ def _blocks(content: Any) -> list[Json]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
 
 
-def _tool(wire: Json) -> Tool | Json:
+def _tool(wire: Json, originals: list[Original]) -> Tool | Json:
     if wire.get("type") not in (None, "custom"):
         return wire
-    source = Original(API, wire, tuple(rest(wire, "type", "name", "description", "input_schema")))
-    return tool_from(source, wire["name"], wire.get("description"), wire.get("input_schema"))
+    source = Source(wire, tuple(rest(wire, "type", "name", "description", "input_schema")))
+    return tool_from(originals, source, wire["name"], wire.get("description"), wire.get("input_schema"))
 
 
-def _messages(wire: Json) -> list[Message]:
+def _messages(wire: Json, originals: list[Original]) -> list[Message]:
     """A message for each tool result of a turn, then one for the rest."""
     messages, others, unknown = [], [], rest(wire, "role", "content")
     beside = {name: wire[name] for name in unknown}
     for given in _blocks(wire.get("content", []) if beside else wire["content"]):
         block = {key: value for key, value in given.items() if value is not None or key == "content"}
         if block["type"] == "tool_result":
-            messages.append(_result(block))
+            messages.append(_result(block, originals))
         else:
             others.append(block)
     if others or beside:
         parts = [_part(block, unknown) for block in others]
         seals = [b.get("signature") or b.get("data") or BLANK for b in others if b["type"].endswith("thinking")]
-        source = Original(API, others, tuple(unknown), beside)
-        messages.append(message_from(wire["role"], parts, source, list(filter(is_carrier, seals))))
+        source = Source(others, tuple(unknown), beside)
+        messages.append(message_from(API, originals, wire["role"], parts, source, list(filter(is_carrier, seals))))
     return messages
 
 
-def _result(block: Json) -> Message:
+def _result(block: Json, originals: list[Original]) -> Message:
     content: Any = block.get("content") or ""
     unknown = rest(block, "type", "tool_use_id", "content", "is_error")
     if not isinstance(content, str):
         parts = [_part(inner, unknown) for inner in content]
         content = tuple(part if isinstance(part, Text | Image | File) else UNREADABLE for part in parts)
     result = ToolResult(text(block["tool_use_id"]), content, bool(block.get("is_error")))
-    return Message("tool", (result,)).written(Original(API, [block], tuple(unknown)))
+    return attach_source(Message("tool", (result,)), Source([block], tuple(unknown)), originals)
 
 
 def _part(block: Json, unknown: list[str]) -> Part:

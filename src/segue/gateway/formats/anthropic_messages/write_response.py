@@ -80,7 +80,7 @@ class MessagesAnswer(ResponseWriter):
             self._block({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments} | native)
         raw = reply.raw_stop if self.own and reply.stop != "tool_calls" else None  # Emulated calls end in `end_turn`.
         reason = "max_tokens" if cut else raw or _STOPS.get(reply.stop, "max_tokens")
-        theirs = self.theirs()
+        theirs = self.theirs(reply)
         beside = others(theirs, "id", "type", "role", "model", "content", "usage", "delta")
         ending: Json = {"stop_sequence": None} | theirs.get("delta", beside) | {"stop_reason": reason}
         used = reply.usage

@@ -10,8 +10,9 @@ from segue.core.json import Json
 from segue.core.messages import Media, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult, make_media
 from segue.core.passthrough import Original, Passthrough
 from segue.gateway.formats.parsing import (
-    Memos,
     ParsedRequest,
+    Source,
+    attach_source,
     level_for,
     level_of,
     message_from,
@@ -30,24 +31,26 @@ _OUTPUT = ("responseMimeType", "responseSchema", "responseJsonSchema")
 _COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
 
 
-def accept(data: bytes, _: Memos) -> ParsedRequest:
+def accept(data: bytes) -> ParsedRequest:
     """The request in a body. The model, and whether to stream, are in the URL."""
     body = _camel(opened(data))
     body = _camel(body.get("generateContentRequest", body))  # So it comes to be counted.
     body.pop("model", None)
     accepted = ParsedRequest(passed=(passed := Passthrough(api=API)))
     if system := body.pop("systemInstruction", None):
-        accepted.messages = system_from([part["text"] for part in _listed(system["parts"])], Original(API, system))
-    accepted.messages += _messages(_listed(body.pop("contents")))
+        accepted.messages = system_from(
+            accepted.originals, [part["text"] for part in _listed(system["parts"])], Source(system)
+        )
+    accepted.messages += _messages(_listed(body.pop("contents")), accepted.originals)
     for group in map(_camel, _listed(body.pop("tools", []))):
         for wire in group.pop("functionDeclarations", ()):
             fields = _camel(wire)
             schema = fields.get("parametersJsonSchema") or _json_schema(fields.get("parameters") or {})
             unknown = rest(fields, "name", "description", "parameters", "parametersJsonSchema")
-            source = Original(API, wire, tuple(unknown))
-            accepted.tools.append(tool_from(source, wire["name"], wire.get("description"), schema))
-        passed.tools += [group] if group else []
-    passed.needed = ["cachedContent"] if "cachedContent" in body else []
+            source = Source(wire, tuple(unknown))
+            accepted.tools.append(tool_from(accepted.originals, source, wire["name"], wire.get("description"), schema))
+        passed.provider_tools = [*passed.provider_tools, *([group] if group else [])]
+    passed.references = ["cachedContent"] if "cachedContent" in body else []
     left = {
         "toolConfig": _choice(_camel(body.pop("toolConfig", {})), accepted),
         "generationConfig": _settings(_camel(body.pop("generationConfig", {})), accepted),
@@ -75,8 +78,11 @@ def _choice(config: Json, accepted: ParsedRequest) -> Json:
             names[0] if mode == "ANY" and len(names) == 1 else {"ANY": "required", "NONE": "none"}.get(mode, "auto")
         )
         accepted.options["tool_choice"] = choice
-        accepted.passed.choice = {"toolConfig": {"functionCallingConfig": calling}}
-        accepted.passed.only_here += ["allowedFunctionNames"] if names and choice not in names else []
+        accepted.passed.tool_choice = {"toolConfig": {"functionCallingConfig": calling}}
+        accepted.passed.untranslatable = [
+            *accepted.passed.untranslatable,
+            *(["allowedFunctionNames"] if names and choice not in names else []),
+        ]
     return config
 
 
@@ -91,7 +97,7 @@ def _settings(config: Json, accepted: ParsedRequest) -> Json:
     if config.get("responseMimeType") == "application/json":
         output = {name: config.pop(name) for name in _OUTPUT if name in config}
         passed.output = {"generationConfig": output}
-        passed.schema = dict(output.get("responseJsonSchema") or _json_schema(output.get("responseSchema", {})))
+        accepted.schema = dict(output.get("responseJsonSchema") or _json_schema(output.get("responseSchema", {})))
     return config
 
 
@@ -110,7 +116,7 @@ def _json_schema(schema: Json) -> Json:
     return out | {name: int(out[name]) for name in _COUNTS if name in out}
 
 
-def _messages(contents: list[Json]) -> list[Message]:
+def _messages(contents: list[Json], originals: list[Original]) -> list[Message]:
     """Neighbouring turns of the model are one message: the SDK keeps each chunk of a stream as a turn."""
     messages: list[Message] = []
     waiting: dict[str, dict[str, None]] = {}
@@ -120,7 +126,7 @@ def _messages(contents: list[Json]) -> list[Message]:
         if by_model:
             turns, waiting = [_joined([part for turn in turns for part in turn])], {}
         for turn in turns:
-            messages += [_result(wire, waiting) for wire in turn if "functionResponse" in wire]
+            messages += [_result(wire, waiting, originals) for wire in turn if "functionResponse" in wire]
             if others := [wire for wire in turn if "functionResponse" not in wire]:
                 unknown: list[str] = []
                 parts = [_part(wire, unknown, numbers) for wire in others]
@@ -128,8 +134,10 @@ def _messages(contents: list[Json]) -> list[Message]:
                     if isinstance(part, ToolCall):
                         waiting.setdefault(part.name, {})[part.id] = None
                 carriers = [seal for wire in others if is_carrier(seal := wire.get("thoughtSignature"))]
-                source = Original(API, others, tuple(unknown))
-                messages.append(message_from("assistant" if by_model else "user", parts, source, carriers))
+                source = Source(others, tuple(unknown))
+                messages.append(
+                    message_from(API, originals, "assistant" if by_model else "user", parts, source, carriers)
+                )
     return messages
 
 
@@ -142,7 +150,7 @@ def _joined(parts: list[Json]) -> list[Json]:
     return joined
 
 
-def _result(wire: Json, waiting: dict[str, dict[str, None]]) -> Message:
+def _result(wire: Json, waiting: dict[str, dict[str, None]], originals: list[Original]) -> Message:
     """A response answers the call with its id, or else the first waiting one of its name, which may be a session's."""
     response = _camel(wire["functionResponse"])
     ids = waiting.get(response["name"], {})
@@ -156,7 +164,7 @@ def _result(wire: Json, waiting: dict[str, dict[str, None]]) -> Message:
     said = ToolResult(id, value).text
     content: Any = (Text(said), *[file for file in files if isinstance(file, Media)]) if files else said
     result = ToolResult(id, content, list(given) == ["error"])
-    return Message("tool", (result,)).written(Original(API, wire, tuple(unknown)))
+    return attach_source(Message("tool", (result,)), Source(wire, tuple(unknown)), originals)
 
 
 def _part(wire: Json, unknown: list[str], numbers: "itertools.count[int]") -> Part:

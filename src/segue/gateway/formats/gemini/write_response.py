@@ -63,7 +63,7 @@ class GeminiAnswer(ResponseWriter):
         response = self._response(
             self._held + parts, finishReason="MALFORMED_FUNCTION_CALL" if cut and reason == "STOP" else reason
         )
-        if theirs := self.theirs():
+        if theirs := self.theirs(reply):
             response["candidates"][0] = theirs["candidates"][0] | response["candidates"][0]
             response = theirs | response
         response["usageMetadata"] = theirs.get("usageMetadata", {}) | {

@@ -10,8 +10,8 @@ from segue.core.passthrough import Original, Passthrough
 from segue.core.tools import Tool
 from segue.gateway.formats.parsing import (
     UNREADABLE,
-    Memos,
     ParsedRequest,
+    Source,
     each,
     items_of,
     level_for,
@@ -34,14 +34,17 @@ _SDK_ONLY = ("parsed", "annotations")
 """What the SDK's own message holds, and no server takes."""
 
 
-def accept(data: bytes, memos: Memos) -> ParsedRequest:
+def accept(data: bytes) -> ParsedRequest:
     """The request in a body."""
     body = opened(data, "messages", "tools")
     passed = Passthrough(api=API, model=text(body.pop("model")))
     accepted = ParsedRequest(passed=passed, stream=bool(body.pop("stream", False)))
-    accepted.messages = each(items_of(body.pop("messages")), _message, memos[0])
-    for tool in each(items_of(body.pop("tools", None)), _tool, memos[1]):
-        (accepted.tools if isinstance(tool, Tool) else passed.tools).append(tool)
+    accepted.messages = each(items_of(body.pop("messages")), _message, accepted.originals)
+    for tool in each(items_of(body.pop("tools", None)), _tool, accepted.originals):
+        if isinstance(tool, Tool):
+            accepted.tools.append(tool)
+        else:
+            passed.provider_tools = [*passed.provider_tools, tool]
     if body:
         _settings(body, accepted)
     return accepted
@@ -54,7 +57,7 @@ def _settings(body: Json, accepted: ParsedRequest) -> None:
         raise InputError("`functions` is not served. Use `tools`.")
     accepted.echo = dict(body.pop("stream_options", {}))
     options |= take(body, temperature="temperature", top_p="top_p", stop="stop", max_tokens="max_tokens")
-    passed.limit = "max_completion_tokens" if "max_completion_tokens" in body else ""
+    passed.max_tokens_field = "max_completion_tokens" if "max_completion_tokens" in body else ""
     options |= take(body, max_tokens="max_completion_tokens")
     options["user"] = body.get("safety_identifier") or body.get("user")
     if choice := body.pop("tool_choice", None):
@@ -62,9 +65,9 @@ def _settings(body: Json, accepted: ParsedRequest) -> None:
     passed.reasoning = {name: body.pop(name) for name in _REASONING if name in body}
     options["reasoning"] = _level(passed.reasoning)
     if format := body.pop("response_format", None):
-        passed.output, passed.schema = {"response_format": format}, schema_in(format.get("json_schema") or format)
+        passed.output, accepted.schema = {"response_format": format}, schema_in(format.get("json_schema") or format)
     if body.get("logprobs") and accepted.stream:
-        passed.lost.append("the logprobs of a stream")
+        passed.dropped = [*passed.dropped, "the logprobs of a stream"]
     passed.fields = body
 
 
@@ -73,14 +76,14 @@ def choose(choice: Any, accepted: ParsedRequest) -> None:
     if isinstance(choice, str):
         accepted.options["tool_choice"] = "required" if choice == "any" else choice
         if not accepted.tools:
-            accepted.passed.hints["tool_choice"] = choice
+            accepted.passed.managed_fields["tool_choice"] = choice
         return
-    accepted.passed.choice, inner = {"tool_choice": choice}, choice.get(choice["type"]) or choice
+    accepted.passed.tool_choice, inner = {"tool_choice": choice}, choice.get(choice["type"]) or choice
     if choice["type"] == "function" or inner.get("name") in [tool.name for tool in accepted.tools]:
         accepted.options["tool_choice"] = inner["name"]
     else:
         accepted.options["tool_choice"] = inner.get("mode", "auto")
-        accepted.passed.only_here.append(f"tool_choice.{choice['type']}")
+        accepted.passed.untranslatable = [*accepted.passed.untranslatable, f"tool_choice.{choice['type']}"]
 
 
 def schema_in(format: Json) -> Json | None:
@@ -100,18 +103,18 @@ def _level(given: Json) -> str | None:
     return None if on is None else "medium" if on else "off"
 
 
-def _tool(wire: Json) -> Tool | Json:
+def _tool(wire: Json, originals: list[Original]) -> Tool | Json:
     if wire.get("type") == "custom":
         raise InputError(_FUNCTIONS_ONLY)
     if wire.get("type", "function") != "function":
         return wire
     function = wire["function"]
     unknown = rest(wire, "type", "function") + rest(function, "name", "description", "parameters")
-    source = Original(API, wire if unknown or "strict" in function else None, tuple(unknown))
-    return tool_from(source, function["name"], function.get("description"), function.get("parameters"))
+    source = Source(wire if unknown or "strict" in function else None, tuple(unknown))
+    return tool_from(originals, source, function["name"], function.get("description"), function.get("parameters"))
 
 
-def _message(wire: Json) -> Message:
+def _message(wire: Json, originals: list[Original]) -> Message:
     role, content = wire["role"], wire.get("content")
     if type(content) is str and len(wire) == 2 and role in ("user", "assistant", "system") and "<" not in content[:9]:
         return Message(role, (Text(content),))
@@ -138,7 +141,7 @@ def _message(wire: Json) -> Message:
     elif content is None:
         raise KeyError("content")
     written = {key: value for key, value in wire.items() if value is not None and key not in _SDK_ONLY}
-    return message_from(role, parts, Original(API, written, tuple(unknown)), carriers)
+    return message_from(API, originals, role, parts, Source(written, tuple(unknown)), carriers)
 
 
 def _part(wire: Json, unknown: list[str]) -> Part:

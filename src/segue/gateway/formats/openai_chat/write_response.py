@@ -82,7 +82,7 @@ class ChatAnswer(ResponseWriter):
             "prompt_tokens_details": {"cached_tokens": used.cache_read, "cache_write_tokens": used.cache_write},
             "completion_tokens_details": {"reasoning_tokens": used.reasoning},
         }
-        theirs = self.theirs()
+        theirs = self.theirs(reply)
         given = theirs["choices"][0] if theirs else {}
         inner = others(given.get("delta" if self.stream else "message") or {}, *_WRITTEN)
         choice = others(given, "message", "delta") | {"index": 0, "finish_reason": finish}

@@ -15,8 +15,9 @@ from segue.core.tools import Tool
 from segue.gateway.formats.openai_chat.parse_request import choose, schema_in
 from segue.gateway.formats.parsing import (
     UNREADABLE,
-    Memos,
     ParsedRequest,
+    Source,
+    attach_source,
     each,
     items_of,
     level_of,
@@ -47,7 +48,7 @@ class _Head(Struct, gc=False):
 _heads = msgspec.json.Decoder(list[_Head]).decode
 
 
-def accept(data: bytes, memos: Memos) -> ParsedRequest:
+def accept(data: bytes) -> ParsedRequest:
     """The request in a body."""
     body = opened(data, "input")
     passed = Passthrough(api=API, model=text(body.pop("model")))
@@ -61,12 +62,12 @@ def accept(data: bytes, memos: Memos) -> ParsedRequest:
     if text(body.get("previous_response_id", "")).startswith(f"resp{MINTED}"):
         accepted.previous = body.pop("previous_response_id").removeprefix(f"resp{MINTED}")
     accepted.refers = b'"item_reference"' in data  # The Vercel AI SDK sends no more of a stored turn than these.
-    passed.needed = [name for name in ("previous_response_id", "conversation", "prompt") if name in body]
+    passed.references = [name for name in ("previous_response_id", "conversation", "prompt") if name in body]
     instructions = text(body.pop("instructions", ""))
-    system = system_from([instructions], Original(API, instructions))
+    system = system_from(accepted.originals, [instructions], Source(instructions))
     accepted.unstored = len(system)
-    turns = _turns(body.pop("input", Raw(b"[]")) if passed.needed else body.pop("input"), bool(passed.needed))
-    accepted.messages = system + each(turns, _message, memos[0])
+    turns = _turns(body.pop("input", Raw(b"[]")) if passed.references else body.pop("input"), bool(passed.references))
+    accepted.messages = system + each(turns, _message, accepted.originals)
     for wire in body.pop("tools", ()):
         _offer(wire, accepted)
     _settings(body, accepted)
@@ -86,36 +87,41 @@ def _settings(body: Json, accepted: ParsedRequest) -> None:
         choose(choice, accepted)
     if reasoning := body.pop("reasoning", None):
         passed.reasoning, options["reasoning"] = {"reasoning": reasoning}, level_of(reasoning.get("effort"))
-        passed.only_here += [f"reasoning.{name}" for name in rest(reasoning, "effort", "summary")]
+        passed.untranslatable = [
+            *passed.untranslatable,
+            *([f"reasoning.{name}" for name in rest(reasoning, "effort", "summary")]),
+        ]
     settings = dict(body.pop("text", {}))
     if format := settings.pop("format", None):
-        passed.output, passed.schema = {"text": {"format": format}}, schema_in(format)
+        passed.output, accepted.schema = {"text": {"format": format}}, schema_in(format)
     if (include := body.pop("include", [])) == ["reasoning.encrypted_content"]:
-        passed.hints["include"], include = include, []
+        passed.managed_fields["include"], include = include, []
     given = {"text": settings, "include": include, "store": body.pop("store", False)}
     passed.fields = body | {name: value for name, value in given.items() if value}
 
 
 def _offer(wire: Json, accepted: ParsedRequest) -> None:
     if wire["type"] not in ("function", "custom", "namespace"):
-        accepted.passed.tools.append(wire)
+        accepted.passed.provider_tools = [*accepted.passed.provider_tools, wire]
         return
     namespace = text(wire["name"]) if wire["type"] == "namespace" else None
     for at, inner in enumerate(wire["tools"] if namespace else [wire]):
         # To a model of this format, the first tool of a namespace brings the others along.
         unknown = rest(inner, "type", "name", "description", "parameters", "format")
-        accepted.tools.append(tool := _tool(inner, namespace, Original(API, {} if at else wire, tuple(unknown))))
+        accepted.tools.append(
+            tool := _tool(inner, namespace, Source({} if at else wire, tuple(unknown)), accepted.originals)
+        )
         accepted.echo["tools"][tool.name] = (namespace, inner["name"], inner["type"] == "custom")
 
 
-def _tool(wire: Json, namespace: str | None, source: Original) -> Tool:
+def _tool(wire: Json, namespace: str | None, source: Source, originals: list[Original]) -> Tool:
     name, description = flat_name(namespace, text(wire["name"])), wire.get("description") or ""
     if wire["type"] != "custom":
-        return tool_from(source, name, description, wire.get("parameters"))
+        return tool_from(originals, source, name, description, wire.get("parameters"))
     description += "\n\nPut the raw input in the string argument `input`."
     if grammar := (wire.get("format") or {}).get("definition"):
         description += f" It must follow this {wire['format'].get('syntax')} grammar:\n{grammar}"
-    return tool_from(source, name, description.strip(), _ONE_STRING)
+    return tool_from(originals, source, name, description.strip(), _ONE_STRING)
 
 
 def _turns(given: Raw, held_elsewhere: bool) -> list[bytes]:
@@ -141,23 +147,23 @@ def _turns(given: Raw, held_elsewhere: bool) -> list[bytes]:
     return turns
 
 
-def _message(turn: Json | list[Json]) -> Message:
+def _message(turn: Json | list[Json], originals: list[Original]) -> Message:
     items = [{k: v for k, v in item.items() if v is not None} for item in (turn if isinstance(turn, list) else [turn])]
-    return _assistant(items) if isinstance(turn, list) else _given(items[0])
+    return _assistant(items, originals) if isinstance(turn, list) else _given(items[0], originals)
 
 
-def _given(item: Json) -> Message:
+def _given(item: Json, originals: list[Original]) -> Message:
     if item.get("type") in _OUTPUTS:
         content: Any = item["output"]
         unknown = rest(item, "type", "id", "status", "call_id", "output")
         if not isinstance(content, str):
             content = tuple(UNREADABLE if isinstance(p, Opaque) else p for p in _content(content, unknown)) or ""
-        return Message("tool", (ToolResult(text(item["call_id"]), content),)).written(
-            Original(API, item, tuple(unknown))
+        return attach_source(
+            Message("tool", (ToolResult(text(item["call_id"]), content),)), Source(item, tuple(unknown)), originals
         )
     unknown = rest(item, "type", "id", "status", "role", "content")
     parts = _content(item["content"], unknown)
-    return message_from(item["role"], parts, Original(API, [item], tuple(unknown)))
+    return message_from(API, originals, item["role"], parts, Source([item], tuple(unknown)))
 
 
 def _content(content: Any, unknown: list[str]) -> list[Part]:
@@ -179,7 +185,7 @@ def _content(content: Any, unknown: list[str]) -> list[Part]:
     return parts
 
 
-def _assistant(items: list[Json]) -> Message:
+def _assistant(items: list[Json], originals: list[Original]) -> Message:
     parts: list[Part] = []
     carriers, unknown = [], list[str]()
     for item in items:
@@ -199,7 +205,7 @@ def _assistant(items: list[Json]) -> Message:
             parts.append(_call(item))
         elif not (kind == "image_generation_call" and "id" not in item):
             parts.append(Opaque(item))
-    return message_from("assistant", parts, Original(API, items, tuple(unknown)), carriers)
+    return message_from(API, originals, "assistant", parts, Source(items, tuple(unknown)), carriers)
 
 
 def _call(item: Json) -> ToolCall:

@@ -125,7 +125,7 @@ class ResponsesAnswer(ResponseWriter):
             reason = "content_filter" if reply.stop == "content_filter" else "max_output_tokens"
             reason = reply.raw_stop if self.own and reply.raw_stop not in (None, "completed") else reason
             response = self._response("incomplete", usage=usage, incomplete_details={"reason": reason})
-        theirs = (closing := self.theirs()).get("response", closing)
+        theirs = (closing := self.theirs(reply)).get("response", closing)
         response = others(theirs, "output_text") | response
         said = {(part := _part(item)).get("text"): part for item in theirs.get("output") or ()}
         for part in map(_part, self._output):
