@@ -27,6 +27,10 @@ DAY = 86400
 PROMPT = "CANARY-7f3a my secret plan"
 
 
+def report(client, attempt):
+    client.router.accounts.report(attempt)
+
+
 def record(time=DAY * 20_000, model="p/a", **fields):
     return Attempt(time=time, model=model, **{"outcome": "ok"} | fields)
 
@@ -34,11 +38,9 @@ def record(time=DAY * 20_000, model="p/a", **fields):
 def test_every_store_gives_the_same_exact_report(connect, store_url):
     client = connect(store=store_url)
     for n in range(1, 101):
-        client.router.accounts.report(
-            record(latency=n / 10, cost=0.1, user="ada", usage=Usage(10, 2, 5, 1, 1), tags=("a", "b"))
-        )
+        report(client, record(latency=n / 10, cost=0.1, user="ada", usage=Usage(10, 2, 5, 1, 1), tags=("a", "b")))
     for odd in ({"outcome": "server"}, {"cost": None}, {"outcome": "cancelled", "usage": Usage(7, estimated=True)}):
-        client.router.accounts.report(record(time=DAY * 20_001, model="p/b", user="b\0b\ud800", **odd))
+        report(client, record(time=DAY * 20_001, model="p/b", user="b\0b\ud800", **odd))
     a, b = client.usage(by="model")
     assert (a.group, a.attempts, a.cost, a.usage, a.cache_hit_rate) == (
         {"model": "p/a"},
@@ -169,7 +171,7 @@ def test_the_metrics_parse_and_count_what_happened(busy, upstream):
         s.name for s in samples
     }
     for n in range(1000):
-        busy.router.accounts.report(record(model=f"p/{n}"))
+        report(busy, record(model=f"p/{n}"))
     assert metrics.render().count(b"segue_requests_total{") < 310
 
 
