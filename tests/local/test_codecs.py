@@ -19,10 +19,10 @@ def test_streamed_and_whole_replies_agree(llama, api):
     options = {"model": f"{api}/m", "system": "Be brief.", "temperature": 0, "max_tokens": 24}
     reply = llama.chat("What is the capital of France?", **options)
     with llama.stream("What is the capital of France?", **options) as stream:
-        pieces = list(stream.text_stream)
+        chunks = list(stream.text_stream)
     assert "Paris" in reply.text
-    assert "Paris" in "".join(pieces)
-    assert len(pieces) > 1
+    assert "Paris" in "".join(chunks)
+    assert len(chunks) > 1
     assert stream.reply.usage.input == reply.usage.input > 10
     assert not stream.reply.usage.estimated
 

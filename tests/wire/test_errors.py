@@ -11,11 +11,14 @@ from segue.wire.rate_headers import read_pause
 from tests.upstream import KEY, Response, fail, sse, whole
 
 
-def caught(connect, upstream, provider, response, stream=False):
+def catch_error(connect, upstream, provider, response, stream=False):
     upstream.will(response)
     client = connect(providers={provider: {"base_url": upstream.url, "api_key": KEY}}, retry={"attempts": 1})
     with pytest.raises(segue.ProviderError) as failure:
-        client.stream("Hi", model=provider).reply if stream else client.chat("Hi", model=provider)
+        if stream:
+            _ = client.stream("Hi", model=provider).reply
+        else:
+            client.chat("Hi", model=provider)
     return failure.value
 
 
@@ -38,7 +41,7 @@ def caught(connect, upstream, provider, response, stream=False):
 )
 def test_the_cause_goes_by_status_words_and_provider(connect, upstream, provider, response, kind):
     """Lack of credit is recognised under any status, and is not confused with a throttle that has the same code."""
-    assert type(caught(connect, upstream, provider, response)) is kind
+    assert type(catch_error(connect, upstream, provider, response)) is kind
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -47,7 +50,7 @@ def test_a_200_may_carry_an_error(connect, upstream, provider, stream):
     for code, kind in ((502, segue.ServerError), (429, segue.RateLimitError)):
         body = {"error": {"code": code, "message": "down"}}
         for response in (whole(body), sse(body)):
-            error = caught(connect, upstream, provider, response, stream)
+            error = catch_error(connect, upstream, provider, response, stream)
             assert (type(error), error.message) == (kind, "down")
 
 
@@ -90,7 +93,7 @@ def test_overflow_is_recognised_with_its_limit(message, window):
 
 def test_overflow_may_be_a_finish_reason_or_a_users_own_phrase(connect, upstream):
     finish = whole({"choices": [{"message": {"content": ""}, "finish_reason": "model_context_window_exceeded"}]})
-    assert type(caught(connect, upstream, "zai", finish)) is segue.ContextOverflowError
+    assert type(catch_error(connect, upstream, "zai", finish)) is segue.ContextOverflowError
     upstream.will(fail(400, "输入太长"))
     client = connect(upstream.config(providers={"corp": {"errors": [{"kind": "context_length", "match": "太长"}]}}))
     with pytest.raises(segue.ContextOverflowError):

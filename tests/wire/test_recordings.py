@@ -12,24 +12,24 @@ import segue
 from tests.conftest import recordings
 from tests.upstream import Response
 
-KINDS = {"overloaded": "server"}
+ERROR_KINDS = {"overloaded": "server"}
 
 
-def pieces(data, rng):
+def split_randomly(data, rng):
     cuts = sorted(rng.sample(range(len(data)), min(len(data), rng.choice([1, 7, 60]))))
     return [data[start:end] for start, end in zip([0, *cuts], [*cuts, len(data)], strict=True)]
 
 
-def strings(value):
+def find_strings(value):
     if isinstance(value, dict | list | tuple):
         for inner in value.values() if isinstance(value, dict) else value:
-            yield from strings(inner)
+            yield from find_strings(inner)
     elif isinstance(value, str):
         yield value
 
 
-def signatures(message, wanted):
-    digests = [hashlib.sha256(s.encode()).hexdigest()[:16] for s in strings(msgspec.to_builtins(message.parts))]
+def find_signatures(message, wanted):
+    digests = [hashlib.sha256(s.encode()).hexdigest()[:16] for s in find_strings(msgspec.to_builtins(message.parts))]
     return list(dict.fromkeys(digest for digest in digests if digest in wanted))
 
 
@@ -45,15 +45,17 @@ def replay(client, record):
     return reply
 
 
-def check(client, record):
+def check_record(client, record):
     expect = record["expect"]
     if "error" in expect:
         with pytest.raises(segue.ProviderError) as caught:
             replay(client, record)
-        assert caught.value.attempts[-1].outcome == KINDS.get(expect["error"]["kind"], expect["error"]["kind"])
+        assert caught.value.attempts[-1].outcome == ERROR_KINDS.get(expect["error"]["kind"], expect["error"]["kind"])
         assert expect["error"]["message"] in caught.value.message
         return
-    reply, text, reasoning = replay(client, record), expect["text"], expect["reasoning"]
+    reply = replay(client, record)
+    text = expect["text"]
+    reasoning = expect["reasoning"]
     if "think_tags" in expect["tags"]:
         reasoning, text = re.fullmatch(r"\s*<think\w*>(.*?)(?:</think\w*>|\Z)\s*(.*)", text, re.S).groups()
         if "</think" not in expect["text"] and expect["stop"] == "stop":
@@ -70,21 +72,23 @@ def check(client, record):
     else:
         assert reply.usage.estimated
     blobs = expect.get("opaque_alt", expect["opaque"])
-    assert signatures(reply.message, blobs) == blobs
+    assert find_signatures(reply.message, blobs) == blobs
 
 
 @pytest.mark.parametrize("api", ["openai-chat", "openai-responses", "anthropic-messages", "gemini", "bedrock-converse"])
 def test_every_recorded_exchange_gives_what_is_expected(api, upstream):
-    rng, wrong, records = random.Random(api), {}, recordings(api)
+    rng = random.Random(api)
+    records = recordings(api)
+    wrong = {}
     vertex = {"like": "vertex", "cloud": {"project": "p"}, "any_model": True}
     for record in records:
         provider = vertex if record["provider"] == "vertex" else {"api": api}
         config = upstream.config(providers={"recorded": provider}, retry={"attempts": 1})
         body = base64.b64decode(record["body"]) if record["body_encoding"] == "base64" else record["body"].encode()
-        upstream.will(Response(pieces(body, rng), record["status"], record["headers"]))
+        upstream.will(Response(split_randomly(body, rng), record["status"], record["headers"]))
         with segue.Client(config) as client:
             try:
-                check(client, record)
+                check_record(client, record)
             except (AssertionError, segue.Error, pytest.fail.Exception) as problem:
                 wrong[record["id"]] = str(problem)[:300]
     assert len(records) > 100
@@ -94,10 +98,13 @@ def test_every_recorded_exchange_gives_what_is_expected(api, upstream):
 def test_every_recorded_embedding_gives_what_is_expected(upstream, client):
     records = recordings("embeddings")
     for record in records:
-        expect, model = record["expect"], "gemini/m" if record["provider"] == "google" else "chat/m"
+        expect = record["expect"]
+        model = "gemini/m" if record["provider"] == "google" else "chat/m"
         upstream.will(Response([record["body"].encode()], record["status"], record["headers"]))
-        made = client.embed(["text"] * expect["count"], model=model)
-        assert [vector[:4] for vector in made.vectors] == expect["head"]
-        assert set(map(len, made.vectors)) == {expect["dimensions"]}
-        assert made.usage == segue.Usage(expect["usage"]["input"]) if expect["usage"] else made.usage.estimated
+        embeddings = client.embed(["text"] * expect["count"], model=model)
+        assert [vector[:4] for vector in embeddings.vectors] == expect["head"]
+        assert set(map(len, embeddings.vectors)) == {expect["dimensions"]}
+        assert (
+            embeddings.usage == segue.Usage(expect["usage"]["input"]) if expect["usage"] else embeddings.usage.estimated
+        )
     assert len(records) == 9

@@ -7,23 +7,23 @@ import pytest
 
 import segue
 from segue.wire.sse import MAX_EVENT, EventStream
-from segue.wire.think_tags import ThinkTags
+from segue.wire.think_tags import ThinkTagParser
 from tests.upstream import HANG, RESET, STOP, Response, delta, says, sse, whole
 
 
-def read(client, model="chat/m", **options):
+def read_stream(client, model="chat/m", **options):
     with client.stream("Hi", model=model, on_break="fail", **options) as stream:
         return list(stream), stream.reply
 
 
-def splits(data, rng):
+def split_randomly(data, rng):
     cuts = sorted(rng.sample(range(1, len(data)), rng.randint(0, len(data) - 1))) if len(data) > 1 else []
     return [data[start:end] for start, end in zip([0, *cuts], [*cuts, len(data)], strict=True)]
 
 
 def test_the_space_after_data_is_optional(client, upstream):
     upstream.will(sse(b'data:{"choices":[{"delta":{"content":"hi"}}]}\n\n', b"data:[DONE]\n\n"))
-    assert read(client)[1].text == "hi"
+    assert read_stream(client)[1].text == "hi"
 
 
 @pytest.mark.parametrize("model", ["chat/m", "responses/m", "claude/m", "gemini/m"])
@@ -31,18 +31,18 @@ def test_the_space_after_data_is_optional(client, upstream):
 def test_a_stream_without_events_is_an_error(client, upstream, model, body):
     upstream.will(sse(body))
     with pytest.raises((segue.StreamError, segue.ServerError)):
-        read(client, model)
+        read_stream(client, model)
 
 
 def test_comments_and_empty_events_are_not_output(client, upstream):
     upstream.will(sse(b": working\n\n", b":\n\n", b"data:\n\n", b"event: ping\n\n", delta("a"), STOP))
-    assert read(client)[0] == [segue.TextDelta("a")]
+    assert read_stream(client)[0] == [segue.TextDelta("a")]
 
 
 def test_a_character_may_be_split_between_reads(client, upstream):
     data = b"".join(sse(delta("海✅\u2028"), STOP).steps)
     upstream.will(sse(*(data[at : at + 1] for at in range(len(data)))))
-    assert read(client)[1].text == "海✅\u2028"
+    assert read_stream(client)[1].text == "海✅\u2028"
 
 
 @pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
@@ -51,7 +51,9 @@ def test_events_are_the_same_for_every_split_and_line_ending(newline):
     data = b"\xef\xbb\xbfdata: a\n\n: c\nevent: x\ndata: b\ndata:c\nid: 1\n\n\n\ndata: \xe6\xb5\xb7\n\ndata: end"
     for _ in range(500):
         stream = EventStream()
-        events = [event for piece in [*splits(data.replace(b"\n", newline), rng), b""] for event in stream.feed(piece)]
+        events = [
+            event for chunk in [*split_randomly(data.replace(b"\n", newline), rng), b""] for event in stream.feed(chunk)
+        ]
         assert events == [b"a", b"b\nc", "海".encode(), b"end"]
 
 
@@ -60,33 +62,33 @@ def test_chunks_without_choices_or_delta_and_usage_after_the_finish(client, upst
     filtered = {"id": "", "choices": [{"index": 0, "finish_reason": None, "content_filter_results": {}}]}
     usage = {"choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 1}}
     upstream.will(sse({"id": "", "choices": []}, delta("a"), filtered, STOP, filtered, usage, "[DONE]"))
-    reply = read(client)[1]
+    reply = read_stream(client)[1]
     assert (reply.text, reply.stop, reply.usage) == ("a", "stop", segue.Usage(7, 1))
 
 
 def test_content_may_be_a_list(client, upstream):
     """Mistral sends reasoning as a list of parts in `content`, where other providers send a string."""
     upstream.will(sse(delta([{"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}]), delta("4"), STOP))
-    assert read(client)[0] == [segue.ReasoningDelta("hm"), segue.TextDelta("4")]
+    assert read_stream(client)[0] == [segue.ReasoningDelta("hm"), segue.TextDelta("4")]
 
 
 def test_reasoning_and_answer_in_one_chunk_come_out_apart(client, upstream):
     upstream.will(sse(delta("4", reasoning_content="hm"), STOP))
-    assert read(client)[0] == [segue.ReasoningDelta("hm"), segue.TextDelta("4")]
+    assert read_stream(client)[0] == [segue.ReasoningDelta("hm"), segue.TextDelta("4")]
 
 
 def test_an_event_of_megabytes_is_read(client, upstream):
     upstream.will(sse(delta(reasoning_content="x" * 5_000_000), STOP))
-    assert len(read(client)[1].reasoning) == 5_000_000
+    assert len(read_stream(client)[1].reasoning) == 5_000_000
 
 
-def endless(piece):
+def repeat_forever(chunk):
     while True:
-        yield piece
+        yield chunk
 
 
 @pytest.mark.parametrize(
-    ("kind", "piece", "says"),
+    ("kind", "chunk", "message"),
     [
         ("text/event-stream", b"data: " + b"x" * 2**20, f"event of the stream is larger than {MAX_EVENT >> 20} MB"),
         ("text/event-stream", b":" + b"x" * 2**20 + b"\n\n", "stream is larger than 256 MB"),
@@ -94,10 +96,10 @@ def endless(piece):
     ],
     ids=["event", "stream", "whole"],
 )
-def test_a_response_without_end_is_refused_and_not_asked_for_again(connect, upstream, kind, piece, says):
-    upstream.will(Response(endless(piece), headers={"content-type": kind}))
-    with pytest.raises(segue.ProviderError, match=says):
-        read(connect(upstream.config()))
+def test_a_response_without_end_is_refused_and_not_asked_for_again(connect, upstream, kind, chunk, message):
+    upstream.will(Response(repeat_forever(chunk), headers={"content-type": kind}))
+    with pytest.raises(segue.ProviderError, match=message):
+        read_stream(connect(upstream.config()))
     assert len(upstream.seen) == 1
 
 
@@ -116,7 +118,7 @@ def test_an_incomplete_response_is_length_with_usage(client, upstream):
         "usage": {"input_tokens": 3, "output_tokens": 16},
     }
     upstream.will(sse({"type": "response.incomplete", "response": response}))
-    reply = read(client, "responses/m")[1]
+    reply = read_stream(client, "responses/m")[1]
     assert (reply.stop, reply.raw_stop, reply.usage) == ("length", "max_output_tokens", segue.Usage(3, 16))
 
 
@@ -141,7 +143,7 @@ def test_gemini_is_asked_again_for_the_rest_of_a_paused_generation(client, upstr
 def test_a_cut_stream_is_an_error_with_the_partial_text(client, upstream, ending):
     upstream.will(sse(delta("The total is"), *ending))
     with pytest.raises(segue.StreamError) as caught:
-        read(client)
+        read_stream(client)
     assert caught.value.partial == "The total is"
     assert caught.value.attempts[0].usage.estimated
     assert caught.value.attempts[0].cost > 0
@@ -150,7 +152,7 @@ def test_a_cut_stream_is_an_error_with_the_partial_text(client, upstream, ending
 @pytest.mark.parametrize("ending", [[], [0.05, RESET], [HANG]])
 def test_a_finish_reason_completes_a_stream_however_its_connection_ends(connect, upstream, ending):
     upstream.will(sse(delta("a"), STOP, *ending))
-    assert read(connect(upstream.config(timeouts={"stall": 0.2})))[1].stop == "stop"
+    assert read_stream(connect(upstream.config(timeouts={"stall": 0.2})))[1].stop == "stop"
 
 
 @pytest.mark.parametrize("model", ["chat/m", "responses/m", "claude/m", "gemini/m"])
@@ -177,14 +179,14 @@ def test_nonsense_in_a_200_is_a_provider_error(client, upstream, model, body):
 def test_think_tags_split_over_chunks(client, upstream):
     """A tag that is split between chunks is recognised, and text held back as a possible tag is not lost at the end."""
     upstream.will(sse(delta("<th"), delta("ink>a</thi"), delta("nk>b <"), STOP))
-    assert read(client)[0] == [segue.ReasoningDelta("a"), segue.TextDelta("b <")]
+    assert read_stream(client)[0] == [segue.ReasoningDelta("a"), segue.TextDelta("b <")]
 
 
 def test_a_template_may_supply_the_opening_tag(connect, upstream):
     """Reasoning that has only a closing tag does not leak into the answer."""
     client = connect(upstream.config(providers={"r1": {"models": {"m": {"starts_in_reasoning": True}}}}))
     upstream.will(says("adding up</think>7"), says("</think>\n7"), sse(delta(reasoning="apart"), delta("7"), STOP))
-    replies = [read(client, model)[1] for model in ("r1/m", "chat/m", "r1/m")]
+    replies = [read_stream(client, model)[1] for model in ("r1/m", "chat/m", "r1/m")]
     assert [(reply.reasoning, reply.text) for reply in replies] == [("adding up", "7"), ("", "7"), ("apart", "7")]
 
 
@@ -203,12 +205,16 @@ def test_a_template_may_supply_the_opening_tag(connect, upstream):
 def test_think_tags_give_the_same_for_every_split(text, reasoning, answer):
     rng = random.Random(text)
     for _ in range(200):
-        thought, said = [], []
-        tags = ThinkTags(thought.append, said.append)
-        for piece in splits(text, rng):
-            said.append(piece) if tags.done else tags.feed(piece)
-        tags.flush()
-        assert ("".join(thought), "".join(said)) == (reasoning, answer)
+        reasoning_chunks = []
+        answer_chunks = []
+        parser = ThinkTagParser(reasoning_chunks.append, answer_chunks.append)
+        for chunk in split_randomly(text, rng):
+            if parser.answer_has_begun:
+                answer_chunks.append(chunk)
+            else:
+                parser.feed(chunk)
+        parser.flush()
+        assert ("".join(reasoning_chunks), "".join(answer_chunks)) == (reasoning, answer)
 
 
 def test_cached_tokens_mean_the_same_in_every_format(client, upstream):
@@ -222,7 +228,7 @@ def test_cached_tokens_mean_the_same_in_every_format(client, upstream):
         sse({"type": "message_start", "message": {"usage": counts}}, {"type": "message_stop"}),
     )
     replies = [client.chat("Hi", model=m) for m in ("chat/m", "claude/m")] + [
-        read(client, m)[1] for m in ("chat/m", "claude/m")
+        read_stream(client, m)[1] for m in ("chat/m", "claude/m")
     ]
     assert {(reply.usage, reply.cost) for reply in replies} == {(segue.Usage(1000, 0, 980), 0.000118)}
 
@@ -231,8 +237,8 @@ def test_a_third_party_format_is_registered_or_found_by_entry_point(connect, ups
     (tmp_path / "plain_format.py").write_text(
         "import segue\n"
         "class Decoder:\n"
-        "    def __init__(self, draft): self.draft = draft\n"
-        "    def whole(self, data): self.draft.text(data.decode()); self.draft.finish(None, {})\n"
+        "    def __init__(self, builder): self.builder = builder\n"
+        "    def whole(self, data): self.builder.add_text(data.decode()); self.builder.finish(None, {})\n"
         "FORMAT = segue.Format(name='plain', url=lambda base, model, stream: f'{base}/{model}', decoder=Decoder,\n"
         "                      encode=lambda view, model, stream: {'say': view.messages[-1].text})\n"
     )

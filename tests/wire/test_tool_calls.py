@@ -6,9 +6,9 @@ import random
 import pytest
 
 import segue
-from segue.wire.call_tags import CallTags, write_call
+from segue.wire.call_tags import CallTagParser, write_call
 from tests.upstream import STOP, call, delta, says, sse, whole
-from tests.wire.test_streams import read, splits
+from tests.wire.test_streams import read_stream, split_randomly
 
 PROPERTIES = {
     "n": {"type": "integer"},
@@ -19,15 +19,15 @@ PROPERTIES = {
 LS = segue.Tool("ls", "", {"type": "object", "properties": PROPERTIES})
 
 
-def fragments(client, upstream, *calls, finish="tool_calls"):
+def stream_fragments(client, upstream, *calls, finish="tool_calls"):
     upstream.will(sse(*(delta(tool_calls=[c]) for c in calls), delta(finish=finish)))
-    return read(client)[1].tool_calls
+    return read_stream(client)[1].tool_calls
 
 
 @pytest.mark.parametrize("index", [0, None])
 @pytest.mark.parametrize("ids", [("a", "b"), (None, None), ("", "")])
 def test_parallel_calls_may_share_an_index_or_have_none(client, upstream, index, ids):
-    calls = fragments(client, upstream, call("f", {"x": 1}, ids[0], index), call("f", {"x": 2}, ids[1], index))
+    calls = stream_fragments(client, upstream, call("f", {"x": 1}, ids[0], index), call("f", {"x": 2}, ids[1], index))
     assert [c.arguments for c in calls] == [{"x": 1}, {"x": 2}]
     assert len({c.id for c in calls} - {""}) == 2
 
@@ -38,25 +38,27 @@ def test_parallel_calls_may_share_an_index_or_have_none(client, upstream, index,
 @pytest.mark.parametrize("name", [None, ""])
 def test_a_fragment_continues_the_open_call(client, upstream, rest, name):
     """A fragment of arguments with no id, or under a new index, does not start a second call."""
-    calls = fragments(client, upstream, call("f", '{"x"', "a"), rest | {"function": {"name": name, "arguments": ":1}"}})
+    calls = stream_fragments(
+        client, upstream, call("f", '{"x"', "a"), rest | {"function": {"name": name, "arguments": ":1}"}}
+    )
     assert calls == [segue.ToolCall("a", "f", {"x": 1})]
 
 
 def test_a_name_repeated_on_every_fragment_makes_one_call(client, upstream):
-    pieces = ['{"x":[{"a":1}', ",", '{"b":2}', "]}"]
-    calls = fragments(client, upstream, *(call("f", piece, "a") for piece in pieces))
+    chunks = ['{"x":[{"a":1}', ",", '{"b":2}', "]}"]
+    calls = stream_fragments(client, upstream, *(call("f", chunk, "a") for chunk in chunks))
     assert calls == [segue.ToolCall("a", "f", {"x": [{"a": 1}, {"b": 2}]})]
 
 
 def test_interleaved_calls_go_by_their_index(client, upstream):
     more = [{"index": n, "function": {"arguments": f":{n}}}"}} for n in (0, 1)]
-    calls = fragments(client, upstream, call("f", '{"x"', "a"), call("g", '{"y"', "b", 1), *more)
+    calls = stream_fragments(client, upstream, call("f", '{"x"', "a"), call("g", '{"y"', "b", 1), *more)
     assert [c.arguments for c in calls] == [{"x": 0}, {"y": 1}]
 
 
 def test_a_fragment_that_fits_no_open_call_fails_visibly(client, upstream):
     with pytest.raises(segue.ProviderError, match="matches none"):
-        fragments(
+        stream_fragments(
             client, upstream, call("f", "", "a"), call("f", "", "b", 1), {"index": 5, "function": {"arguments": "{}"}}
         )
 
@@ -74,8 +76,8 @@ def test_cut_arguments_are_marked_and_never_replayed(client, upstream, finish):
 
 
 def test_no_arguments_are_empty_only_if_the_reply_is_complete(client, upstream):
-    assert fragments(client, upstream, call("f", ""))[0].incomplete is None
-    assert fragments(client, upstream, call("f", ""), finish="length")[0].incomplete == ""
+    assert stream_fragments(client, upstream, call("f", ""))[0].incomplete is None
+    assert stream_fragments(client, upstream, call("f", ""), finish="length")[0].incomplete == ""
 
 
 ARGUMENTS = {"path": "a", "items": [1]}
@@ -103,7 +105,7 @@ def test_calls_that_are_wrapped_or_encoded_too_deep_are_read_right(client, upstr
     upstream.will(
         whole({"choices": [{"message": {"tool_calls": tool_calls}}]}), sse(delta(tool_calls=tool_calls), STOP)
     )
-    replies = [client.chat("Hi", model="chat/m", tools=[LS]), read(client, tools=[LS])[1]]
+    replies = [client.chat("Hi", model="chat/m", tools=[LS]), read_stream(client, tools=[LS])[1]]
     assert [reply.tool_calls for reply in replies] == [[segue.ToolCall("call_1", "ls", ARGUMENTS)]] * 2
 
 
@@ -134,7 +136,7 @@ HERMES = '<tool_call>\n{"name": "ls", "arguments": {"n": 3, "path": "007"}}\n</t
 @pytest.mark.parametrize("written", [XML, DSML, HERMES])
 def test_a_call_that_leaks_as_text_is_hidden_and_made(client, upstream, written):
     upstream.will(says(f"Looking.{written}"))
-    reply = read(client, tools=[LS])[1]
+    reply = read_stream(client, tools=[LS])[1]
     assert (reply.text, reply.stop) == ("Looking.", "tool_calls")
     assert [(c.name, c.arguments) for c in reply.tool_calls] == [("ls", {"n": 3, "path": "007"})]
 
@@ -145,13 +147,13 @@ def test_a_call_that_leaks_as_text_is_hidden_and_made(client, upstream, written)
 )
 def test_tags_in_code_and_calls_of_other_tools_stay_text(client, upstream, text):
     upstream.will(says(text))
-    reply = read(client, tools=[LS])[1]
+    reply = read_stream(client, tools=[LS])[1]
     assert (reply.text, reply.tool_calls) == (text, [])
 
 
 def test_a_call_that_was_only_thought_about_is_not_made(client, upstream):
     upstream.will(says(f"<think>maybe {HERMES}</think>No."))
-    reply = read(client, tools=[LS])[1]
+    reply = read_stream(client, tools=[LS])[1]
     assert (reply.text, reply.tool_calls) == ("No.", [])
 
 
@@ -161,12 +163,12 @@ def test_a_call_stranded_in_reasoning_is_asked_for_again(connect, upstream):
     assert (len(reply.tool_calls), len(reply.attempts)) == (1, 2)
 
 
-def parse(pieces):
+def parse(chunks):
     text, calls = [], []
-    tags = CallTags({"ls": LS}, text.append, calls.append)
-    for piece in pieces:
-        tags.feed(piece)
-    tags.flush()
+    parser = CallTagParser({"ls": LS}, text.append, calls.append)
+    for chunk in chunks:
+        parser.feed(chunk)
+    parser.flush()
     return "".join(text), calls
 
 
@@ -194,7 +196,7 @@ def test_written_calls_are_the_same_for_every_split():
     for _ in range(1500):
         text = "".join(rng.choices(atoms, k=rng.randint(1, 10)))
         expected = parse([text])
-        assert parse(splits(text, rng)) == parse(text) == expected, text
+        assert parse(split_randomly(text, rng)) == parse(text) == expected, text
         found += len(expected[1])
     assert found > 500
 

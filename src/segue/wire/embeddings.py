@@ -1,4 +1,4 @@
-"""How the formats turn texts into vectors."""
+"""How a format asks for embeddings, and OpenAI's way of doing so, which most providers share."""
 
 import base64
 import struct
@@ -9,66 +9,79 @@ from msgspec import Struct
 
 from segue.core.json import Json
 
+_BYTES_PER_FLOAT = 4
+
 
 class TextBatch(Struct, frozen=True):
-    """The texts of one request. `query` marks them as searches, which some models embed unlike documents."""
+    """The texts to embed in one request."""
 
     texts: list[str]
     dimensions: int | None = None
+    """The length that each vector should have. None leaves it to the model."""
     query: bool = False
+    """Whether the texts are search queries. Some models embed a query differently from a document."""
 
 
 class Vectors(Struct, frozen=True):
-    """The answer to a batch, with the provider's own count and cost where it gives them."""
+    """The embeddings of one batch."""
 
     values: list[list[float]]
+    """One vector for each text, in the order of the texts."""
     tokens: int | None = None
+    """The number of input tokens, if the provider states it."""
     cost: float | None = None
+    """The cost in US dollars, if the provider states it."""
     cut: int = 0
-    """How many texts were longer than the model reads."""
+    """How many texts were longer than the model can read."""
 
 
 class EmbeddingCodec(Struct, frozen=True):
-    """A format's way to embed."""
+    """How one format writes a request for embeddings, and reads the response."""
 
     request: Callable[[str, str, TextBatch], tuple[str, Json]]
-    """The URL and the body, from the base URL, the model's id and the texts."""
+    """`request(base_url, model_id, batch)` returns the URL and the JSON body."""
     read: Callable[[bytes], Vectors]
-    """An error inside a 200 has no `values`."""
+    """`read(response_body)` returns the vectors. For a body that reports an error, their `values` are empty."""
 
 
-class _Item(Struct):
+class _Embedding(Struct):
     embedding: list[float] | str
     index: int = 0
 
 
-class _Counts(Struct):
+class _Usage(Struct):
     prompt_tokens: int | None = None
     total_tokens: int | None = None
     cost: float | None = None
 
 
-class _Body(Struct):
-    data: list[_Item] | None = None
-    usage: _Counts | None = None
+class _Response(Struct):
+    data: list[_Embedding] | None = None
+    usage: _Usage | None = None
 
 
-def _request(base: str, model: str, batch: TextBatch) -> tuple[str, Json]:
-    body: Json = {"model": model, "input": batch.texts}
-    return f"{base}/embeddings", body | ({"dimensions": batch.dimensions} if batch.dimensions else {})
+def _build_openai_request(base_url: str, model_id: str, batch: TextBatch) -> tuple[str, Json]:
+    body: Json = {"model": model_id, "input": batch.texts}
+    if batch.dimensions:
+        body["dimensions"] = batch.dimensions
+    return f"{base_url}/embeddings", body
 
 
-def _read(data: bytes) -> Vectors:
-    body = msgspec.json.decode(data, type=_Body)
-    items, usage = sorted(body.data or (), key=lambda item: item.index), body.usage or _Counts()
-    return Vectors([_floats(item.embedding) for item in items], usage.prompt_tokens or usage.total_tokens, usage.cost)
+def _read_openai_response(data: bytes) -> Vectors:
+    response = msgspec.json.decode(data, type=_Response)
+    items = sorted(response.data or (), key=lambda item: item.index)
+    values = [_decode_vector(item.embedding) for item in items]
+    usage = response.usage or _Usage()
+    return Vectors(values, tokens=usage.prompt_tokens or usage.total_tokens, cost=usage.cost)
 
 
-def _floats(given: list[float] | str) -> list[float]:
-    if isinstance(given, list):
-        return given
-    packed = base64.b64decode(given)
-    return list(struct.unpack_from(f"<{len(packed) // 4}f", packed))
+def _decode_vector(embedding: list[float] | str) -> list[float]:
+    """Decode a vector that is a list of numbers, or little-endian 32-bit floats in base64."""
+    if isinstance(embedding, list):
+        return embedding
+    packed = base64.b64decode(embedding)
+    length = len(packed) // _BYTES_PER_FLOAT
+    return list(struct.unpack_from(f"<{length}f", packed))
 
 
-OPENAI_EMBEDDINGS = EmbeddingCodec(_request, _read)
+OPENAI_EMBEDDINGS = EmbeddingCodec(request=_build_openai_request, read=_read_openai_response)

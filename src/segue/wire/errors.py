@@ -1,4 +1,4 @@
-"""The one error classifier, for statuses, error bodies and error events alike."""
+"""Turns a provider's report of a failure into a `ProviderError`: an error status, an error body or an error event."""
 
 import email.utils
 import re
@@ -11,54 +11,21 @@ import msgspec
 from segue.catalog.facts import ErrorRule
 from segue.core import errors
 from segue.core.errors import ProviderError
+from segue.core.json import Json
+from segue.wire.error_rules import DEFAULT_RULES
 
-_READ = 16_000
-"""Characters of an error that are looked at."""
-_OVERFLOW = (
-    "context_length_exceeded",
-    "exceeds? (the )?(available )?context (window|size|limit|length)",
-    "(prompt|input) (is )?too long",
-    "input token count.*exceeds the maximum",
-    "input tokens exceeded",
-    "maximum (context|prompt) length",
-    "reduce the length of the messages",
-    "too large for model with",
-    "exceeded model token limit",
-    "context window exceeds limit",
-    "exceed_context_size",
-    "greater than the context length",
-    "longer than the (model's context|maximum model) length",
-    "model_context_window_exceeded",
-    "range of input length should be",
-    "too_many_prompt_tokens",
-    "prompt exceeds max length",
-)
-RULES = (
-    # The first rule that holds wins, and a provider's own come before these.
-    ErrorRule("rate_limit", "refresh|resets? (in|at)", (402,)),
-    ErrorRule("quota", "insufficient_quota|credit balance|insufficient.(account.)?(balance|credit)|余额不足|arrearage"),
-    ErrorRule("quota", "billing_(hard_limit|not_active|error)|exceeded_current_quota|specified api usage limits"),
-    ErrorRule("quota", status=(402,)),
-    ErrorRule("rate_limit", status=(429,)),
-    # Groq says with a 413 that a request is above the tokens a minute; no wait makes it fit.
-    ErrorRule("context_length", "|".join(_OVERFLOW)),
-    ErrorRule("context_length", status=(413,)),
-    ErrorRule("bad_request", "flagged|moderation", (403,)),
-    ErrorRule("auth", status=(401, 403)),
-    ErrorRule("auth", "api.key.(not valid|invalid|expired)|(invalid|incorrect).api.key|authentication_error"),
-    ErrorRule("bad_request", "item with id .* not found", (404,)),
-    ErrorRule("not_found", status=(404, 405, 301, 302, 303, 307, 308)),
-    ErrorRule("not_found", "model_not_found|not_found_error|model not exist|invalid.model|model identifier is invalid"),
-    ErrorRule("not_found", "not a valid model id", (400,)),
-    ErrorRule("server", status=(408, 409, 425, 498, 499, *range(500, 600))),
-    ErrorRule("rate_limit", "rate.?limit|too.many.requests|throttl|resource_exhausted"),
-    ErrorRule("bad_request", status=tuple(range(400, 500))),
-    ErrorRule("bad_request", "invalid_request|invalid_argument|invalid_prompt|validation|data_inspection_failed"),
-    ErrorRule("server"),
-)
-_CLASSES: dict[str, type[ProviderError]] = {
-    kind.kind: kind
-    for kind in (
+STATUS_OK = 200
+"""The status of an error that is reported inside a successful response."""
+_FIRST_FAILURE_STATUS = 300
+_MAX_MESSAGE_LENGTH = 16_000
+"""How many characters of an error are read."""
+_MILLISECONDS_PER_SECOND = 1000
+
+_MESSAGE_FIELDS = ("message", "Message", "status_msg", "detail", "msg")
+_CODE_FIELDS = ("code", "status_code", "type", "status")
+_ERROR_CLASSES: dict[str, type[ProviderError]] = {
+    error_class.kind: error_class
+    for error_class in (
         errors.AuthError,
         errors.QuotaError,
         errors.RateLimitError,
@@ -68,60 +35,130 @@ _CLASSES: dict[str, type[ProviderError]] = {
         errors.ServerError,
     )
 }
-_WINDOW = re.compile(
-    r"(?:maximum (?:context|prompt) length is|tokens >|tokens allowed \(|model token limit:|should be \[1,|model with"
-    r"|context size \(|context limit: \d+ \+ \d+ >|context length of(?: only)?) ?(\d+)",
-    re.I,
+
+# `re` compiles these patterns when they are first used, which keeps start-up short.
+_HTML_TAG = r"<[^<>]*>"
+_FAILURE_STATUS = "[45][0-9][0-9]"
+_PLAIN_NUMBER = r"[0-9]{1,12}(\.[0-9]+)?"
+_SIGNED_DATA = "signature|encrypted.content|redacted_thinking|type 'reasoning'|item with id"
+_WORDS_BEFORE_WINDOW = (
+    "maximum (?:context|prompt) length is",
+    "tokens >",
+    r"tokens allowed \(",
+    "model token limit:",
+    r"should be \[1,",
+    "model with",
+    r"context size \(",
+    r"context limit: \d+ \+ \d+ >",
+    "context length of(?: only)?",
 )
+_WINDOW_SIZE = rf"(?:{'|'.join(_WORDS_BEFORE_WINDOW)}) ?(?P<tokens>\d+)"
 
 
 def classify_error(
     status: int, body: Any, rules: Sequence[ErrorRule] = (), headers: Mapping[str, str] | None = None
 ) -> ProviderError:
-    """The error that a response stands for. `body` is bytes, or JSON that is already parsed."""
+    """Make the error that a response stands for. The error's class tells the cause.
+
+    Args:
+        status: The response's HTTP status.
+        body: The body or the event, as bytes or as parsed JSON.
+        rules: The provider's own rules, which are tried before the default ones.
+        headers: The response's headers, which may say how long to wait.
+    """
     if isinstance(body, bytes):
-        try:
-            body = msgspec.json.decode(body)
-        except (msgspec.DecodeError, RecursionError, UnicodeError):
-            body = " ".join(re.sub(r"<[^<>]*>", " ", body[:_READ].decode(errors="replace")).split())
-    inner = body[0] if isinstance(body, list) and body else body
-    if isinstance(inner, dict):
-        inner = inner.get("error") or inner.get("base_resp") or inner
-    fields = inner if isinstance(inner, dict) else {"message": inner}
-    said = next((fields[key] for key in ("message", "Message", "status_msg", "detail", "msg") if fields.get(key)), None)
-    message = (said if isinstance(said, str) else msgspec.json.encode(said or fields).decode())[:_READ]
-    if not any(fields.values()):
-        message = f"HTTP {status} with no explanation"
-    # OpenRouter says only "Provider returned error", and quotes the provider here.
-    if isinstance(metadata := fields.get("metadata"), dict) and metadata.get("raw"):
-        message += f": {str(metadata['raw'])[:_READ]}"
-    codes = [str(fields[key]) for key in ("code", "status_code", "type", "status") if fields.get(key)]
-    if status < 300:
-        status = next((int(code) for code in codes if re.fullmatch("[45][0-9][0-9]", code)), status)
+        body = _parse_body(body)
+    fields = _find_error_fields(body)
+    message = _read_message(fields, status)
+    codes = [str(fields[name]) for name in _CODE_FIELDS if fields.get(name)]
+    if status < _FIRST_FAILURE_STATUS:
+        # An error inside a successful response often has the real status as its code.
+        status = _find_status(codes) or status
+
     text = " ".join([*codes, message])
-    rule = next(r for r in (*rules, *RULES) if (not r.status or status in r.status) and re.search(r.match, text, re.I))
-    return _CLASSES[rule.kind](message, status=status, retry_after=_retry_after(headers or {}, fields))
-
-
-def _retry_after(headers: Mapping[str, str], fields: dict[str, Any]) -> float | None:
-    # Gemini puts it in the body.
-    in_body = re.search(r"'retryDelay': '([\d.]+)s'", str(fields.get("details")))
-    given = headers.get("retry-after") or (in_body[1] if in_body else "")
-    for value, unit in ((headers.get("retry-after-ms", ""), 1000), (given, 1)):
-        if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value):
-            return float(value) / unit
-    date = email.utils.parsedate_tz(given)
-    return max(email.utils.mktime_tz(date) - time.time(), 0) if date else None
+    rule = next(rule for rule in (*rules, *DEFAULT_RULES) if _matches(rule, status, text))
+    error_class = _ERROR_CLASSES[rule.kind]
+    return error_class(message, status=status, retry_after=_read_retry_after(headers or {}, fields))
 
 
 def find_window(error: ProviderError) -> int | None:
-    """The window that an overflow error names."""
-    found = _WINDOW.search(error.message)
-    return int(found[1]) if found else None
+    """Find the size of the model's window, in tokens, in the message of a "prompt too long" error."""
+    match = re.search(_WINDOW_SIZE, error.message, re.IGNORECASE)
+    return int(match["tokens"]) if match else None
 
 
 def blames_signature(error: ProviderError) -> bool:
-    """Whether a request was refused for signed or encrypted data that it replayed."""
-    return bool(
-        re.search("signature|encrypted.content|redacted_thinking|type 'reasoning'|item with id", error.message, re.I)
-    )
+    """Tell whether a request was refused because of signed or encrypted data from an earlier reply."""
+    return re.search(_SIGNED_DATA, error.message, re.IGNORECASE) is not None
+
+
+def _parse_body(body: bytes) -> Any:
+    """Parse a body as JSON. Any other body, such as a proxy's HTML page, becomes one line of text without tags."""
+    try:
+        return msgspec.json.decode(body)
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        text = body[:_MAX_MESSAGE_LENGTH].decode(errors="replace")
+        words = re.sub(_HTML_TAG, " ", text).split()
+        return " ".join(words)
+
+
+def _find_error_fields(body: Any) -> Json:
+    """Find the object that holds the error's message and code. Providers nest it in different ways."""
+    error = body
+    if isinstance(error, list) and error:
+        error = error[0]
+    if isinstance(error, dict):
+        error = error.get("error") or error.get("base_resp") or error
+    return error if isinstance(error, dict) else {"message": error}
+
+
+def _read_message(fields: Json, status: int) -> str:
+    """Read the provider's explanation. If no field is known to hold one, return all the fields as JSON."""
+    if not any(fields.values()):
+        return f"HTTP {status} with no explanation"
+    explanation = next((fields[name] for name in _MESSAGE_FIELDS if fields.get(name)), fields)
+    message = explanation if isinstance(explanation, str) else msgspec.json.encode(explanation).decode()
+    message = message[:_MAX_MESSAGE_LENGTH]
+
+    # OpenRouter says only "Provider returned error", and quotes the provider here.
+    metadata = fields.get("metadata")
+    if isinstance(metadata, dict) and metadata.get("raw"):
+        quoted = str(metadata["raw"])[:_MAX_MESSAGE_LENGTH]
+        message += f": {quoted}"
+    return message
+
+
+def _find_status(codes: list[str]) -> int | None:
+    """Find the first of an error's codes that is the HTTP status of a failure."""
+    for code in codes:
+        if re.fullmatch(_FAILURE_STATUS, code):
+            return int(code)
+    return None
+
+
+def _matches(rule: ErrorRule, status: int, text: str) -> bool:
+    if rule.status and status not in rule.status:
+        return False
+    return re.search(rule.match, text, re.IGNORECASE) is not None
+
+
+def _read_retry_after(headers: Mapping[str, str], fields: Json) -> float | None:
+    """Read how many seconds the provider asks to wait. It may give milliseconds, seconds or a date."""
+    milliseconds = headers.get("retry-after-ms", "")
+    if re.fullmatch(_PLAIN_NUMBER, milliseconds):
+        return float(milliseconds) / _MILLISECONDS_PER_SECOND
+
+    seconds_or_date = headers.get("retry-after") or _find_retry_delay(fields)
+    if re.fullmatch(_PLAIN_NUMBER, seconds_or_date):
+        return float(seconds_or_date)
+
+    date = email.utils.parsedate_tz(seconds_or_date)
+    if date is None:
+        return None
+    return max(email.utils.mktime_tz(date) - time.time(), 0)
+
+
+def _find_retry_delay(fields: Json) -> str:
+    """Find the seconds to wait in an error's details, where Gemini puts them. Return "" if they are not there."""
+    match = re.search(r"'retryDelay': '(?P<seconds>[\d.]+)s'", str(fields.get("details")))
+    return match["seconds"] if match else ""

@@ -1,4 +1,4 @@
-"""How the formats turn a prompt into pictures."""
+"""How a format asks for pictures, and OpenAI's way of doing so, which most providers share."""
 
 import base64
 from collections.abc import Callable
@@ -11,29 +11,39 @@ from segue.core.messages import Image
 from segue.core.replies import Usage
 from segue.wire.reply_builder import ReplyBuilder
 
-_REFUSALS = ("moderation_blocked", "content_policy_violation", "content_filter", "contentFilter")
-_MAGIC = {b"\xff\xd8": "image/jpeg", b"RIFF": "image/webp", b"GIF8": "image/gif", b"<": "image/svg+xml"}
+_REFUSAL_CODES = ("moderation_blocked", "content_policy_violation", "content_filter", "contentFilter")
+_MEDIA_TYPES_BY_FIRST_BYTES = {
+    b"\xff\xd8": "image/jpeg",
+    b"RIFF": "image/webp",
+    b"GIF8": "image/gif",
+    b"<": "image/svg+xml",
+}
 
 
 class ImageBatch(Struct, frozen=True):
-    """The pictures of one request. `size` is a width and a height."""
+    """The pictures to make in one request."""
 
     prompt: str
     n: int = 1
+    """How many pictures to make."""
     size: tuple[int, int] | None = None
+    """The width and the height in pixels. None leaves them to the model."""
 
 
 class ImageCodec(Struct, frozen=True, kw_only=True):
-    """A format's way to make pictures."""
+    """How one format writes a request for pictures, and reads the response."""
 
     request: Callable[[str, str, ImageBatch], tuple[str, Json]]
-    """The URL and the body, from the base URL, the model's id and the order."""
+    """`request(base_url, model_id, batch)` returns the URL and the JSON body."""
     read: Callable[[bytes, ReplyBuilder], None]
-    """Reads a response, also one of status 400. It leaves `stop` unset for an error that is not a refusal."""
+    """`read(response_body, builder)` adds the pictures to the builder, and finishes it.
+
+    It also gets the body of a 400 response, which may be a refusal. For any other error it does not call `finish`.
+    """
     most: int
-    """Pictures in one request."""
+    """The most pictures that one request can ask for."""
     exact: bool = True
-    """A size is met to the pixel."""
+    """Whether a picture has exactly the size that was asked for."""
 
 
 class _Picture(Struct):
@@ -41,36 +51,49 @@ class _Picture(Struct):
     url: str | None = None
 
 
-class _Body(Struct):
+class _Response(Struct):
     data: list[_Picture] | None = None
     usage: Json | None = None
     error: Json | str | None = None
 
 
-def _request(base: str, model: str, order: ImageBatch) -> tuple[str, Json]:
-    body: Json = {"model": model, "prompt": order.prompt, "n": order.n}
-    return f"{base}/images/generations", body | ({"size": "{}x{}".format(*order.size)} if order.size else {})
+def _build_openai_request(base_url: str, model_id: str, batch: ImageBatch) -> tuple[str, Json]:
+    body: Json = {"model": model_id, "prompt": batch.prompt, "n": batch.n}
+    if batch.size:
+        width, height = batch.size
+        body["size"] = f"{width}x{height}"
+    return f"{base_url}/images/generations", body
 
 
-def _read(data: bytes, draft: ReplyBuilder) -> None:
-    body = msgspec.json.decode(data, type=_Body)
-    if body.usage and "output_tokens" in body.usage:
-        draft.usage = Usage(body.usage.get("input_tokens") or 0, body.usage["output_tokens"] or 0)
-    if isinstance(body.error, dict) and (code := body.error.get("code")) in _REFUSALS:
-        draft.text(body.error.get("message") or "")
-        draft.finish(code, {code: "content_filter"})
-    for picture in body.data or ():
-        if picture.b64_json or picture.url:
-            draft.add(_image(picture))
-            draft.finish(None, {})
+def _read_openai_response(data: bytes, builder: ReplyBuilder) -> None:
+    """Read the pictures and the usage, or a refusal, into the builder."""
+    response = msgspec.json.decode(data, type=_Response)
+    usage = response.usage
+    if usage and "output_tokens" in usage:
+        builder.usage = Usage(input=usage.get("input_tokens") or 0, output=usage["output_tokens"] or 0)
+
+    error = response.error
+    if isinstance(error, dict) and error.get("code") in _REFUSAL_CODES:
+        builder.add_text(error.get("message") or "")
+        builder.finish(error["code"], {error["code"]: "content_filter"})
+
+    for picture in response.data or ():
+        if picture.b64_json:
+            content = base64.b64decode(picture.b64_json)
+            builder.add_part(Image(content, _detect_media_type(content)))
+        elif picture.url:
+            builder.add_part(Image(url=picture.url))
+        else:
+            continue
+        builder.finish(None, {})
 
 
-def _image(picture: _Picture) -> Image:
-    if not picture.b64_json:
-        return Image(url=picture.url or "")
-    # Only OpenAI itself names the format.
-    data = base64.b64decode(picture.b64_json)
-    return Image(data, next((kind for magic, kind in _MAGIC.items() if data.startswith(magic)), "image/png"))
+def _detect_media_type(content: bytes) -> str:
+    """Tell a picture's media type from its first bytes. Only OpenAI itself names the type in its response."""
+    for first_bytes, media_type in _MEDIA_TYPES_BY_FIRST_BYTES.items():
+        if content.startswith(first_bytes):
+            return media_type
+    return "image/png"
 
 
-OPENAI_IMAGES = ImageCodec(request=_request, read=_read, most=10)
+OPENAI_IMAGES = ImageCodec(request=_build_openai_request, read=_read_openai_response, most=10)

@@ -1,93 +1,117 @@
-"""Reasoning that arrives inside the answer, between think tags."""
+"""Separates the answer from reasoning that a model writes before it, between tags such as `<think>` and `</think>`."""
 
 from collections.abc import Callable
 
-_NAMES = ("think", "thinking", "thought")
-_TAGS = tuple(f"<{slash}{name}>" for name in _NAMES for slash in ("", "/"))
+from segue.wire.scanning import find_partial_tag, skip_whitespace
+
+_TAGS = ("<think>", "</think>", "<thinking>", "</thinking>", "<thought>", "</thought>")
+_LONGEST_TAG = max(map(len, _TAGS))
 
 
-def held_back(text: str, tags: tuple[str, ...]) -> int:
-    """Where a tail of `text` begins that may yet grow into one of `tags`; else the length of `text`."""
-    at = text.rfind("<", -max(map(len, tags))) if "<" in text else -1
-    return at if at >= 0 and any(tag.startswith(text[at:]) for tag in tags) else len(text)
+class ThinkTagParser:
+    """Splits the start of a text into reasoning and answer. The result is the same however the text is cut up.
 
+    Only a tag before the answer opens reasoning. A later one is part of the answer, as in a reply about such tags.
+    So the parser's work ends when the answer begins: once `answer_has_begun` is true, do not feed it any more.
 
-class ThinkTags:
-    """Splits text into reasoning and answer, however it is cut into pieces.
-
-    Only a tag at the start opens reasoning: one further on is part of the answer, as in a question about tags.
+    Args:
+        on_reasoning: Receives each piece of the reasoning.
+        on_answer: Receives the first piece of the answer.
+        starts_in_reasoning: Whether the model's chat template has already written the opening tag.
     """
 
-    def __init__(self, reasoning: Callable[[str], None], answer: Callable[[str], None], opened: bool = False) -> None:
-        self._reasoning, self._answer = reasoning, answer
-        self.opened = opened
-        """The template has supplied the opening tag."""
-        self.done = False
-        """The answer has begun, and all that follows is part of it."""
-        self._closer = ""
-        self._held = ""
-        self._spaces: list[str] = []
-        self._after_tag = False
-
-    def feed(self, text: str) -> None:
-        text, self._held = self._held + text, ""
-        at = 0
-        if text[:1].isalnum() and not (self._closer or self.opened):
-            self._begin(text)
-            return
-        while at < len(text):
-            at = self._inside(text, at) if self._closer else self._before(text, at)
-
-    def _before(self, text: str, at: int) -> int:
-        start = at
-        while at < len(text) and text[at].isspace():
-            at += 1
-        self._spaces.append(text[start:at])
-        head = text[at : at + 12]
-        if tag := next((tag for tag in _TAGS if head.startswith(tag)), ""):
-            self._closer = "" if tag[1] == "/" else f"</{tag[1:]}"
-            self._after_tag, self.opened = True, False
-            return at + len(tag)
-        if any(tag.startswith(head) for tag in _TAGS):
-            self._held = head
-        elif self.opened:
-            self._closer, self._after_tag, self.opened = "</think>", True, False
-            return at
-        else:
-            self._begin(text[at:])
-        return len(text)
-
-    def _inside(self, text: str, at: int) -> int:
-        if (end := text.find(self._closer, at)) >= 0:
-            self._reasoning(text[at:end])
-            end, self._closer = end + len(self._closer), ""
-            return end
-        end = max(held_back(text, (self._closer,)), at)
-        self._reasoning(text[at:end])
-        self._held = text[end:]
-        return len(text)
-
-    def _begin(self, text: str) -> None:
-        self.done = True
-        self._answer(text if self._after_tag else "".join([*self._spaces, text]))
+    def __init__(
+        self, on_reasoning: Callable[[str], None], on_answer: Callable[[str], None], starts_in_reasoning: bool = False
+    ) -> None:
+        self.starts_in_reasoning = starts_in_reasoning
+        self.answer_has_begun = False
+        self._on_reasoning = on_reasoning
+        self._on_answer = on_answer
+        self._closing_tag = ""
+        """The tag that will end the current reasoning. It is empty outside reasoning."""
+        self._pending = ""
+        """The end of the last piece, which may be the beginning of a tag."""
+        self._leading_whitespace: list[str] = []
+        """Whitespace before the answer. It is part of the answer only if the text has no tag."""
+        self._has_seen_tag = False
 
     @property
-    def unclosed(self) -> bool:
-        return bool(self._closer)
+    def is_in_reasoning(self) -> bool:
+        """Whether reasoning has been opened and not yet closed."""
+        return bool(self._closing_tag)
+
+    def feed(self, text: str) -> None:
+        """Read the next piece of the text."""
+        text = self._pending + text
+        self._pending = ""
+        position = 0
+        while position < len(text):
+            if self._closing_tag:
+                position = self._read_reasoning(text, position)
+            else:
+                position = self._read_outside_reasoning(text, position)
 
     def flush(self) -> None:
-        """Give up what was held back as the possible start of a tag."""
-        held, self._held = self._held, ""
-        if self._closer:
-            self._reasoning(held)
-        elif not self.done and (held or any(self._spaces)):
-            self._begin(held)
+        """Pass on the text that was kept back because it might have become a tag."""
+        pending = self._pending
+        self._pending = ""
+        if self._closing_tag:
+            self._on_reasoning(pending)
+        elif not self.answer_has_begun and (pending or any(self._leading_whitespace)):
+            self._begin_answer(pending)
+
+    def _read_outside_reasoning(self, text: str, start: int) -> int:
+        """Read up to a tag, or find that the answer begins. Return the position at which to continue."""
+        position = skip_whitespace(text, start)
+        self._leading_whitespace.append(text[start:position])
+        upcoming = text[position : position + _LONGEST_TAG]
+        for tag in _TAGS:
+            if upcoming.startswith(tag):
+                self._apply_tag(tag)
+                return position + len(tag)
+            if tag.startswith(upcoming):
+                self._pending = upcoming
+                return len(text)
+
+        if self.starts_in_reasoning:
+            self._apply_tag("<think>")
+            return position
+        self._begin_answer(text[position:])
+        return len(text)
+
+    def _apply_tag(self, tag: str) -> None:
+        """Enter reasoning for an opening tag. A closing tag with nothing before it is only dropped."""
+        self._has_seen_tag = True
+        self.starts_in_reasoning = False
+        if not tag.startswith("</"):
+            self._closing_tag = tag.replace("<", "</")
+
+    def _read_reasoning(self, text: str, start: int) -> int:
+        """Read reasoning up to its closing tag, or to the end of `text`. Return the position at which to continue."""
+        closing_tag = self._closing_tag
+        end = text.find(closing_tag, start)
+        if end >= 0:
+            self._on_reasoning(text[start:end])
+            self._closing_tag = ""
+            return end + len(closing_tag)
+        end = find_partial_tag(text, (closing_tag,), start)
+        self._on_reasoning(text[start:end])
+        self._pending = text[end:]
+        return len(text)
+
+    def _begin_answer(self, text: str) -> None:
+        self.answer_has_begun = True
+        if not self._has_seen_tag:
+            text = "".join(self._leading_whitespace) + text
+        self._on_answer(text)
 
 
 def without_thinking(text: str) -> str:
-    """`text` less the tagged reasoning that it starts with."""
+    """Return `text` without the reasoning in think tags that it starts with."""
+    if text[:1].isalnum():
+        return text
     answer: list[str] = []
-    tags = ThinkTags(lambda _: None, answer.append)
-    tags.feed(text)
-    tags.flush()
+    parser = ThinkTagParser(on_reasoning=lambda reasoning: None, on_answer=answer.append)
+    parser.feed(text)
+    parser.flush()
     return "".join(answer)

@@ -1,4 +1,8 @@
-"""A Messages response as a draft."""
+"""Reads a response of Anthropic's Messages API.
+
+A message is a list of content blocks. In a stream, each block has a start, any number of deltas, and a stop. A block of
+a whole response is read as a start and a stop with nothing between them.
+"""
 
 from typing import Any
 
@@ -11,7 +15,7 @@ from segue.core.messages import Opaque
 from segue.core.replies import Stop, Usage
 from segue.wire.reply_builder import PartBuilder, ReplyBuilder
 
-STOPS: dict[str, Stop] = {
+_STOPS: dict[str, Stop] = {
     "end_turn": "stop",
     "stop_sequence": "stop",
     "tool_use": "tool_calls",
@@ -19,6 +23,7 @@ STOPS: dict[str, Stop] = {
     "model_context_window_exceeded": "length",
     "refusal": "content_filter",
 }
+_DEFAULT_CALLER = {"type": "direct"}
 
 
 class _Message(Struct):
@@ -37,134 +42,184 @@ class _Event(Struct, gc=False):
     error: Any = None
 
 
-_event = msgspec.json.Decoder(_Event).decode
-_message = msgspec.json.Decoder(_Message).decode
+_decode_event = msgspec.json.Decoder(_Event).decode
+_decode_message = msgspec.json.Decoder(_Message).decode
 
 
-class _Block(Struct):
+class _OpenBlock(Struct):
     """A content block between its start and its stop."""
 
-    wire: Json
+    fields: Json
+    """The block as the provider started it, with what the deltas have added to its fields."""
     call: PartBuilder | None = None
-    json: list[str] = []
+    """The tool call, if the block calls one of the request's tools."""
+    input_chunks: list[str] = []
+    """The JSON text of the input, if the block calls a tool that runs on the server."""
 
 
 class MessagesDecoder:
-    def __init__(self, draft: ReplyBuilder) -> None:
-        self._draft = draft
-        self._open: dict[int, _Block] = {}
-        self._counts: Json = {}
-        self._reason: str | None = None
+    """The `Decoder` for the Messages API."""
+
+    def __init__(self, builder: ReplyBuilder) -> None:
+        self._builder = builder
+        self._open_blocks: dict[int, _OpenBlock] = {}
+        self._usage_fields: Json = {}
+        self._stop_reason: str | None = None
 
     def event(self, data: bytes) -> None:
+        """Read one event of a stream."""
         if data == b"[DONE]":
             return
-        event = _event(data)
-        kind = event.type
-        if kind == "content_block_delta" and event.delta:
-            self._delta(event.index, event.delta)
-        elif kind == "content_block_start" and event.content_block:
-            self._open[event.index] = self._start(event.content_block)
-        elif kind == "content_block_stop" and event.index in self._open:
-            self._stop(self._open.pop(event.index))
-        elif kind == "message_start" and isinstance(event.message, _Message):
-            self._message(event.message)
-        elif kind == "message_delta":
-            self._usage(event.usage)
-            if reason := (event.delta or {}).get("stop_reason"):
-                self._reason, self._draft.final_payload = reason, data
+        event = _decode_event(data)
+        event_type = event.type
+        if event_type == "content_block_delta" and event.delta:
+            self._read_delta(event.index, event.delta)
+        elif event_type == "content_block_start" and event.content_block:
+            self._open_blocks[event.index] = self._start_block(event.content_block)
+        elif event_type == "content_block_stop" and event.index in self._open_blocks:
+            self._end_block(self._open_blocks.pop(event.index))
+        elif event_type == "message_start" and isinstance(event.message, _Message):
+            self._read_message(event.message)
+        elif event_type == "message_delta":
+            self._update_usage(event.usage)
+            if event.delta and event.delta.get("stop_reason"):
+                self._stop_reason = event.delta["stop_reason"]
+                self._builder.final_payload = data
                 self._finish()
-        elif kind == "message_stop":
+        elif event_type == "message_stop":
             self._finish()
-        elif kind == "error" or event.error:
-            raise self._draft.failure(data)
+        elif event_type == "error" or event.error:
+            raise self._builder.make_error(data)
 
     def whole(self, data: bytes) -> None:
-        message = _message(data)
+        """Read a response that was not streamed."""
+        message = _decode_message(data)
         if message.content is None:
-            raise self._draft.failure(data)
-        self._draft.final_payload = data
-        self._message(message)
+            raise self._builder.make_error(data)
+        self._builder.final_payload = data
+        self._read_message(message)
         self._finish()
 
-    def _message(self, message: _Message) -> None:
-        self._usage(message.usage)
-        self._reason = message.stop_reason
-        for block in message.content or ():
-            self._stop(self._start(block))
+    def _read_message(self, message: _Message) -> None:
+        """Read a whole message, or the usually empty one with which a stream starts."""
+        self._update_usage(message.usage)
+        self._stop_reason = message.stop_reason
+        for fields in message.content or ():
+            block = self._start_block(fields)
+            self._end_block(block)
 
-    def _start(self, wire: Json) -> _Block:
-        block, draft = _Block(wire), self._draft
-        draft.progress += 1
-        if wire["type"] == "text":
-            draft.text(wire.get("text") or "")
-        elif wire["type"] == "thinking":
-            draft.reasoning(wire.get("thinking") or "")
-        elif wire["type"] == "tool_use":
-            block.call = draft.call(wire.get("id"), wire["name"], native_of_call(wire))
+    def _start_block(self, fields: Json) -> _OpenBlock:
+        builder = self._builder
+        builder.progress += 1
+        block = _OpenBlock(fields)
+        block_type = fields["type"]
+        if block_type == "text":
+            builder.add_text(fields.get("text") or "")
+        elif block_type == "thinking":
+            builder.add_reasoning(fields.get("thinking") or "")
+        elif block_type == "tool_use":
+            block.call = builder.start_tool_call(fields.get("id"), fields["name"], native_of_call(fields))
         return block
 
-    def _delta(self, index: int, delta: Json) -> None:
-        kind = delta.pop("type", None)
-        if kind == "text_delta":
-            return self._draft.text(delta["text"])
-        if kind == "thinking_delta":
-            return self._draft.reasoning(delta["thinking"])
-        block = self._open[index]
-        self._draft.progress += 1
-        if kind == "input_json_delta" and block.call:
-            self._draft.arguments(block.call, delta["partial_json"])
-        elif kind == "input_json_delta":
-            block.json.append(delta["partial_json"])
-        elif kind == "citations_delta":
-            block.wire["citations"] = [*(block.wire.get("citations") or ()), delta["citation"]]
-        else:  # A signature, a compaction's content, and whatever comes next.
-            for key, value in delta.items():
-                before = block.wire.get(key)
-                block.wire[key] = before + (value or "") if isinstance(before, str) else value
-        return None
+    def _read_delta(self, index: int, delta: Json) -> None:
+        """Add a delta to the reply, or to the open block at `index`."""
+        delta_type = delta.pop("type", None)
+        if delta_type == "text_delta":
+            self._builder.add_text(delta["text"])
+            return
+        if delta_type == "thinking_delta":
+            self._builder.add_reasoning(delta["thinking"])
+            return
 
-    def _stop(self, block: _Block) -> None:
-        draft, wire = self._draft, block.wire
-        if wire["type"] == "text":
-            draft.end_text({"citations": wire["citations"]} if wire.get("citations") else None)
-            draft.end_reasoning()
-        elif wire["type"] in ("thinking", "redacted_thinking"):
-            draft.sign_reasoning(
-                {"data": wire["data"]} if "data" in wire else {"signature": wire.get("signature") or ""}
-            )
-            draft.end_reasoning()
+        block = self._open_blocks[index]
+        self._builder.progress += 1
+        if delta_type == "input_json_delta" and block.call:
+            self._builder.add_arguments(block.call, delta["partial_json"])
+        elif delta_type == "input_json_delta":
+            block.input_chunks.append(delta["partial_json"])
+        elif delta_type == "citations_delta":
+            earlier_citations = block.fields.get("citations") or ()
+            block.fields["citations"] = [*earlier_citations, delta["citation"]]
+        else:  # This is a signature, the content of a compaction, or a type of delta that is new.
+            _merge_delta(block.fields, delta)
+
+    def _end_block(self, block: _OpenBlock) -> None:
+        """Add what is known only at the end of a block: citations, a signature, or all of a block of another type."""
+        builder = self._builder
+        fields = block.fields
+        if fields["type"] == "text":
+            citations = fields.get("citations")
+            builder.end_text({"citations": citations} if citations else None)
+            builder.end_reasoning()
+        elif fields["type"] in ("thinking", "redacted_thinking"):
+            if "data" in fields:
+                builder.sign_reasoning({"data": fields["data"]})
+            else:
+                builder.sign_reasoning({"signature": fields.get("signature") or ""})
+            builder.end_reasoning()
         elif block.call:
-            if not any(block.call.chunks) and wire.get("input"):
-                draft.arguments(block.call, wire["input"])
+            if not any(block.call.chunks) and fields.get("input"):
+                builder.add_arguments(block.call, fields["input"])
         else:
-            if any(block.json):
-                wire["input"] = parse_tool_call("", "", "".join(block.json)).arguments
-            draft.add(Opaque(wire))
+            if any(block.input_chunks):
+                fields["input"] = parse_tool_call("", "", "".join(block.input_chunks)).arguments
+            builder.add_part(Opaque(fields))
 
     def _finish(self) -> None:
-        while self._open:
-            self._stop(self._open.pop(min(self._open)))
-        self._draft.finish(self._reason, STOPS)
+        """End the blocks that are still open, in order, and finish the reply."""
+        while self._open_blocks:
+            first_index = min(self._open_blocks)
+            self._end_block(self._open_blocks.pop(first_index))
+        self._builder.finish(self._stop_reason, _STOPS)
 
-    def _usage(self, usage: Json | None) -> None:
-        if usage:
-            # Counts in a stream are running totals.
-            self._counts |= {key: value for key, value in usage.items() if value or key not in self._counts}
-            self._draft.usage = _usage(self._counts)
-            self._draft.hour_writes = (self._counts.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
-            apart = [_usage(step) for step in self._counts.get("iterations") or () if step.get("type") != "message"]
-            self._draft.uncounted = sum(apart, Usage()) if apart else None
+    def _update_usage(self, usage: Json | None) -> None:
+        """Take new token counts. A stream sends running totals, so each replaces the earlier one unless it is empty."""
+        if not usage:
+            return
+        totals = self._usage_fields
+        for name, value in usage.items():
+            if value or name not in totals:
+                totals[name] = value
+
+        builder = self._builder
+        builder.usage = _read_usage(totals)
+        cache_writes = totals.get("cache_creation") or {}
+        builder.hour_writes = cache_writes.get("ephemeral_1h_input_tokens") or 0
+        iterations = totals.get("iterations")
+        builder.uncounted = _sum_extra_iterations(iterations) if iterations else None
 
 
 def native_of_call(block: Json) -> Json | None:
-    """The fields of a `tool_use` block that must go back with it."""
-    return {k: block[k] for k in ("caller", "toolset_name") if block.get(k) not in (None, {"type": "direct"})} or None
+    """Read the fields of a `tool_use` block that must go back to the provider with it. Return None if it has none."""
+    native = {}
+    for name in ("caller", "toolset_name"):
+        value = block.get(name)
+        if value is not None and value != _DEFAULT_CALLER:
+            native[name] = value
+    return native or None
 
 
-def _usage(counts: Json) -> Usage:
-    read, written = counts.get("cache_read_input_tokens") or 0, counts.get("cache_creation_input_tokens") or 0
-    thinking = (counts.get("output_tokens_details") or {}).get("thinking_tokens") or 0
-    return Usage(
-        (counts.get("input_tokens") or 0) + read + written, counts.get("output_tokens") or 0, read, written, thinking
-    )
+def _merge_delta(fields: Json, delta: Json) -> None:
+    """Apply a delta to the fields of a block. It extends a field that holds text, and replaces any other."""
+    for name, value in delta.items():
+        if isinstance(fields.get(name), str):
+            fields[name] += value or ""
+        else:
+            fields[name] = value
+
+
+def _read_usage(usage: Json) -> Usage:
+    """Read token counts. Anthropic leaves cached tokens out of `input_tokens`, while `Usage.input` includes them."""
+    cache_read = usage.get("cache_read_input_tokens") or 0
+    cache_write = usage.get("cache_creation_input_tokens") or 0
+    input_tokens = (usage.get("input_tokens") or 0) + cache_read + cache_write
+    output_tokens = usage.get("output_tokens") or 0
+    output_details = usage.get("output_tokens_details") or {}
+    reasoning = output_details.get("thinking_tokens") or 0
+    return Usage(input_tokens, output_tokens, cache_read, cache_write, reasoning)
+
+
+def _sum_extra_iterations(iterations: list[Json]) -> Usage | None:
+    """Add up the server's steps other than the message, such as a compaction. They are billed beside the totals."""
+    extra = [_read_usage(iteration) for iteration in iterations if iteration.get("type") != "message"]
+    return sum(extra, Usage()) if extra else None

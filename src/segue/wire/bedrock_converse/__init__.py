@@ -1,4 +1,4 @@
-"""Amazon Bedrock's Converse."""
+"""The format of Amazon Bedrock's Converse API."""
 
 from urllib.parse import quote
 
@@ -7,9 +7,16 @@ from segue.wire.bedrock_converse.encode import encode, nest
 from segue.wire.bedrock_converse.frames import Frames
 from segue.wire.format import Format
 
+
+def _build_chat_url(base_url: str, model_id: str, stream: bool) -> str:
+    action = "converse-stream" if stream else "converse"
+    quoted_id = quote(model_id, safe="")  # The id may be an ARN, which has slashes in it.
+    return f"{base_url}/model/{quoted_id}/{action}"
+
+
 FORMAT = Format(
     name="bedrock-converse",
-    url=lambda base, model, stream: f"{base}/model/{quote(model, safe='')}/converse{'-stream' if stream else ''}",
+    url=_build_chat_url,
     encode=encode,
     finish=nest,
     decoder=ConverseDecoder,

@@ -1,4 +1,4 @@
-"""OpenAI Chat Completions, and the dialects of the providers that imitate it."""
+"""The format of OpenAI's Chat Completions API, and of the providers that imitate it."""
 
 from segue.wire.embeddings import OPENAI_EMBEDDINGS
 from segue.wire.format import Format
@@ -8,11 +8,11 @@ from segue.wire.openai_chat.encode import encode
 
 FORMAT = Format(
     name="openai-chat",
-    url=lambda base, model, stream: f"{base}/chat/completions",
+    url=lambda base_url, model_id, stream: f"{base_url}/chat/completions",
     encode=encode,
     decoder=ChatDecoder,
     leaks_calls=True,
-    models_url=lambda base: f"{base}/models",
+    models_url=lambda base_url: f"{base_url}/models",
     embeddings=OPENAI_EMBEDDINGS,
     images=OPENAI_IMAGES,
 )
