@@ -7,7 +7,8 @@ import msgspec
 import pytest
 
 from segue.catalog import facts
-from segue.catalog.facts import Entry, Facts
+from segue.catalog.entries import Entry
+from segue.catalog.facts import Facts
 
 ROOT = Path(facts.__file__).parent
 PROVIDERS = {path.stem: tomllib.loads(path.read_text("utf-8")) for path in sorted(ROOT.glob("providers/*.toml"))}

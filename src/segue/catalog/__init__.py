@@ -1,1 +1,4 @@
-"""Providers, models and prices as data, read for each provider on first use."""
+"""The catalogue: what Segue knows about providers, models and prices.
+
+The knowledge is kept in data files. A provider's files are read when that provider is first used.
+"""

@@ -1,228 +1,148 @@
-"""What the catalogue can say about a provider or a model. A user's config takes the same fields."""
+"""What the catalogue says about a model. A model in the user's config takes the same fields."""
 
 from typing import Literal
 
 from msgspec import Struct
 
+from segue.catalog.entries import Entry, ErrorRule
+from segue.catalog.prices import OffPeak, Price, Tier
 from segue.core.json import Json
-from segue.core.replies import Usage
 from segue.core.requests import Level
 
+__all__ = ["Entry", "ErrorRule", "Facts", "Model", "OffPeak", "Parameter", "Price", "Tier"]
+
 Parameter = Literal["temperature", "top_p", "stop", "max_tokens", "forced_tools", "tools"]
-
-
-class Rates(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """US dollars for a million tokens. Cached tokens without a rate of their own cost as much as other input."""
-
-    input: float
-    output: float = 0.0
-    cache_read: float | None = None
-    cache_write: float | None = None
-
-
-class Tier(Rates, frozen=True, kw_only=True):
-    """The rates for the whole of a call whose input is more than `above` tokens."""
-
-    above: int
-
-
-class OffPeak(Rates, frozen=True, kw_only=True):
-    """The rates from `start` up to `end` each day, both `HH:MM` in UTC. The span may cross midnight."""
-
-    start: str
-    end: str
-
-
-class Price(Rates, frozen=True, kw_only=True):
-    tiers: tuple[Tier, ...] = ()
-    off_peak: tuple[OffPeak, ...] = ()
-    image: float | None = None
-    """US dollars for each generated image, where images are not billed by the token."""
-
-    def cost(self, usage: Usage, at: float, hour_writes: int = 0) -> float:
-        """What `usage` costs at the time `at`. A cache write that lasts an hour costs twice as much as fresh input."""
-        rates: Rates = self
-        for span in self.off_peak:
-            now = f"{int(at // 3600 % 24):02}:{int(at // 60 % 60):02}"
-            if (span.start <= now) + (now < span.end) + (span.end < span.start) == 2:
-                rates = span
-        if self.tiers:
-            rates = max((t for t in self.tiers if usage.input > t.above), key=lambda t: t.above, default=rates)
-        fresh = max(usage.input - usage.cache_read - usage.cache_write, 0)
-        millionths = (
-            fresh * rates.input
-            + usage.cache_read * (rates.input if rates.cache_read is None else rates.cache_read)
-            + hour_writes * 2 * rates.input
-            + (usage.cache_write - hour_writes) * (rates.input if rates.cache_write is None else rates.cache_write)
-            + usage.output * rates.output
-        )
-        return round(millionths / 1e6, 12)
-
-    def most(self, input: int, output: int) -> float:
-        """The most that so many tokens can cost, at any hour and however they are cached."""
-        rates = max((t for t in self.tiers if input > t.above), key=lambda t: t.above, default=self)
-        return (input * max(rates.input, rates.cache_write or 0) + output * rates.output) / 1e6
+"""A part of a request that some models refuse."""
 
 
 class Facts(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """One model at one provider: what it can do, and the dialect that it insists on."""
+    """What one model at one provider can do, and the rules that a request to it must follow."""
 
+    # Kind, size and price.
     kind: Literal["chat", "embed", "image"] = "chat"
+    """Whether the model chats, makes embeddings or generates images."""
     window: int | None = None
-    """Tokens of input and output together."""
+    """The context window: the most tokens of input and output together."""
     max_input: int | None = None
-    """A limit on input alone, where that is lower than the window."""
+    """The most tokens of input, if that is less than the window."""
     max_output: int | None = None
+    """The most tokens in one reply."""
     price: Price | None = None
+    """What the model costs. None means that the price is unknown, not that the model is free."""
     purposes: tuple[str, ...] = ()
-    """What the model suits. A suggestion only."""
+    """The purposes that the model suits. This is only a suggestion to the user."""
 
+    # Tools, schemas and media.
     tools: Literal["native", "emulated", "none"] = "native"
+    """Whether tools are called through the API (`native`), through the prompt (`emulated`), or not at all."""
     structured: bool = False
-    """It takes a JSON Schema for its answer."""
+    """Whether the model takes a JSON Schema for its answer."""
     vision: bool = True
+    """Whether the model reads images."""
     pdf: bool = False
+    """Whether the model reads PDF files."""
     audio: bool = False
+    """Whether the model takes audio as input."""
     image_types: tuple[str, ...] = ("image/png", "image/jpeg", "image/gif", "image/webp")
+    """The media types of the images that the model reads."""
     media_urls: bool = True
-    """The provider fetches media from a URL."""
+    """Whether the provider fetches media from a URL."""
     result_media: bool = False
-    """Media may sit inside a tool result. Otherwise it moves to a user message after the results."""
+    """Whether a tool result may contain media. If not, the media moves to a user message after the results."""
 
+    # Reasoning.
     reasoning: bool = False
-    """It can reason."""
+    """Whether the model can reason."""
     thinks: bool = False
-    """It reasons when the request says nothing."""
+    """Whether the model reasons when the request does not mention reasoning."""
     efforts: dict[Level, Json] = {}
-    """The body fields that select each level. A level that is missing takes the nearest one."""
+    """The body fields that select each level of reasoning. For a level that is missing, the nearest one is used."""
     thinking_budget: bool = False
-    """Thinking is a share of `max_tokens`, at least 1,024, and cannot begin in the middle of a tool loop."""
-    binds_thinking: bool = False
-    """A signature holds only after the very conversation that came before it."""
-    reasoning_field: Literal["reasoning_content", "reasoning", "content", "tags"] | None = None
-    """Where a Chat Completions message carries the model's own reasoning back: a field, a chunk, or think tags."""
-    reasoning_filler: str | None = None
-    """What that field must hold, while the model thinks, on a turn that has no reasoning of its own."""
-    signature_filler: str | None = None
-    """The signature for a tool call that another model made."""
-    starts_in_reasoning: bool = False
-    """The chat template supplies `<think>`, so only the closing tag is seen."""
+    """Whether thinking is a share of `max_tokens`.
 
+    The share is at least 1,024 tokens, and such thinking cannot begin in the middle of a tool loop.
+    """
+    binds_thinking: bool = False
+    """Whether the signature of a thinking block is valid only while the conversation before it is unchanged."""
+    reasoning_field: Literal["reasoning_content", "reasoning", "content", "tags"] | None = None
+    """How a Chat Completions message carries the model's own reasoning back to it.
+
+    `reasoning_content` and `reasoning` are fields of the message. `content` is a chunk of the message's content.
+    `tags` is `<think>` tags in its text.
+    """
+    reasoning_filler: str | None = None
+    """The text for `reasoning_field` on a turn that has no reasoning, if the model requires one while it thinks."""
+    signature_filler: str | None = None
+    """The signature to put on a tool call that another model made."""
+    starts_in_reasoning: bool = False
+    """Whether the chat template supplies the opening `<think>`, so that a reply shows only the closing tag."""
+
+    # The parameters of a request.
     refuses: tuple[Parameter, ...] = ()
+    """The parameters that the model refuses. They are dropped from the request."""
     refuses_thinking: tuple[Parameter, ...] = ()
-    """Refused only while it reasons. For `tools`, reasoning is turned off; anything else is dropped."""
+    """The parameters that the model refuses only while it reasons.
+
+    For `tools`, reasoning is turned off. Any other parameter is dropped.
+    """
     needs_max_tokens: bool = False
-    """Every request must state an output limit."""
+    """Whether every request must state an output limit."""
     one_sampler: bool = False
-    """It takes `temperature` or `top_p`, but not both."""
+    """Whether the model refuses a request that sets both `temperature` and `top_p`."""
     max_temperature: float = 2.0
+    """The highest temperature that the model takes. A higher one is lowered to this."""
     max_tokens_field: str = "max_tokens"
     """The name of the output limit in Chat Completions."""
     stream_usage: bool = True
-    """Chat Completions streams need, and accept, `stream_options.include_usage`."""
+    """Whether a Chat Completions stream needs, and accepts, `stream_options.include_usage`."""
     stream_only: bool = False
-    """It refuses whole replies, at least while it reasons, so Segue streams and collects them."""
+    """Whether the model only streams, at least while it reasons. Segue then collects a stream into a whole reply."""
     cache_marks: bool = False
-    """It caches a prompt only where the request marks it."""
+    """Whether the provider caches a prompt only up to places that the request marks."""
 
+    # The shape of the conversation.
     system: Literal["anywhere", "placed", "first", "none"] = "first"
-    """Where it accepts system messages. Others become user text.
+    """Where the model accepts system messages. A system message in any other place becomes user text.
 
-    `placed` is `first`, and wherever a gateway's caller has put one in the model's own format.
+    `placed` means at the start, and also wherever the caller put one in a request in the model's own format.
     """
     prefill: bool = True
-    """The conversation may end with an assistant message."""
+    """Whether the conversation may end with an assistant message."""
     alternate: bool = False
-    """User and assistant must take turns, the user first."""
+    """Whether the user and the assistant must take turns, with the user first."""
     user_first: bool = False
-    """The conversation must open with a user message."""
+    """Whether the conversation must begin with a user message."""
     user_after_tool: bool = True
-    """A user message may directly follow a tool result."""
+    """Whether a user message may come directly after a tool result."""
     call_id: str = "[a-zA-Z0-9_-]{1,40}"
-    """The call ids that it accepts, as a regular expression. It must admit nine letters and digits."""
+    """A regular expression for the tool call ids that the model accepts. It must allow nine letters and digits."""
     inline_refs: bool = False
-    """It does not follow `$ref` in a tool's schema."""
+    """Whether each `$ref` in a tool's schema must be replaced by its definition, as the model does not follow it."""
     counter: str | None = None
-    """An exact token counter: `provider`, `tiktoken:ENCODING` or `tokenizers:REPO_OR_FILE`."""
+    """An exact token counter for the model: `provider`, `tiktoken:ENCODING` or `tokenizers:REPO_OR_FILE`."""
 
+    # Embeddings and images.
     batch_texts: int = 32
+    """The most texts in one request for embeddings."""
     batch_tokens: int = 16_000
-    """The most that one request for embeddings may hold."""
+    """The most tokens in one request for embeddings."""
     image_fields: Json = {}
-    """Body fields for every request for pictures."""
+    """Body fields to add to every request that generates images."""
 
 
 class Model(Struct, frozen=True):
-    """A model as one account reaches it: all that handoff and the codecs know of a target."""
+    """A model as one account reaches it. This is all that handoff and the codecs know about a target."""
 
     provider: str
     id: str
+    """The provider's own name for the model."""
     api: str
+    """The name of the format in which the provider serves the model."""
     facts: Facts
     account: str = ""
+    """A label for the account. Signed reasoning is valid only for the account that received it."""
 
     @property
     def name(self) -> str:
+        """The model's full name, as `provider/id`."""
         return f"{self.provider}/{self.id}"
-
-
-class Family(Struct, frozen=True, forbid_unknown_fields=True):
-    """Facts that hold for every model whose name matches a regular expression, listed or not."""
-
-    match: str
-    facts: Json
-
-
-class ErrorRule(Struct, frozen=True, forbid_unknown_fields=True):
-    """An error is of `kind` if its status is among `status` and `match` is found in its code, type or message."""
-
-    kind: Literal["auth", "quota", "rate_limit", "not_found", "context_length", "bad_request", "server"]
-    match: str = ""
-    status: tuple[int, ...] = ()
-
-
-class Entry(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A provider in the catalogue."""
-
-    title: str = ""
-    like: str | None = None
-    """The provider to inherit every other field from, its models too."""
-    api: str = "openai-chat"
-    apis: dict[str, str] = {}
-    """Another format for the models whose names match a regular expression."""
-    only_api: str | None = None
-    """Why `api` may not be changed."""
-    base_url: str = ""
-    """As the format's official SDK takes it. It may name a `${VARIABLE}`."""
-    key_env: tuple[str, ...] = ()
-    """The variables that may hold the key. With none, no key is needed."""
-    key_optional: bool = False
-    key_header: str | None = None
-    """The header for the key, where that is not the format's usual one."""
-    finds_credentials: bool = False
-    """Without a key, it looks for credentials where its cloud's own tools do."""
-    implicit: bool = True
-    """A key in the environment is enough for the command to choose this provider."""
-    overseas: bool = True
-    """It is outside mainland China, so proxy mode `overseas` applies to it."""
-    default_model: str | None = None
-    cheap_model: str | None = None
-    embed_model: str | None = None
-    image_model: str | None = None
-    any_model: bool = False
-    """It serves models of the user's own choosing, so an unlisted name earns no warning."""
-    discover: bool | None = None
-    """Ask the server for its models' windows. Left out: only in a format that cannot do without, as Ollama's."""
-    models_path: str | None = None
-    """Where the server has a fuller list of models than its format's, from the base URL without `/v1`."""
-    embedded: bool = False
-    """Segue starts the server itself, and a model's name is a hub repository or a file."""
-    downloads: bool = False
-    """It fetches any model that a request names, so the gateway serves only those that the config lists."""
-    keep_alive: bool = True
-    """Connections may be used again."""
-    errors: tuple[ErrorRule, ...] = ()
-    """Tried before the general rules."""
-    defaults: Json = {}
-    """Facts for all of its models, unless something more exact is known."""
-    families: tuple[Family, ...] = ()

@@ -1,6 +1,7 @@
-"""Settings: their shape, and how a file or a dict becomes them."""
+"""The configuration: which settings there are, and how they are read from a file or a dict."""
 
-from segue.config.loading import ConfigSource, expand_variables, load
+from segue.config.loading import ConfigSource, load
 from segue.config.settings import Config
+from segue.config.variables import expand_variables
 
 __all__ = ["Config", "ConfigSource", "expand_variables", "load"]

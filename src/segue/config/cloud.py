@@ -1,4 +1,4 @@
-"""Settings for a provider that signs in through its cloud."""
+"""The settings for a provider that signs in through its cloud, in place of a key."""
 
 from typing import Any
 
@@ -8,22 +8,28 @@ from segue.core.secret import Secret
 
 
 class Cloud(Struct, frozen=True, kw_only=True):
-    """What is left out is found as the cloud's own tools find it."""
+    """How to sign in to a cloud. For a setting that is left out, Segue looks where the cloud's own tools look."""
 
     token: Any = None
-    """A function, plain or async, that returns a bearer token; or its `module:name`."""
+    """For any provider: a function, plain or async, that returns a bearer token. It may be given as `module:name`."""
 
+    # For AWS.
     region: str | None = None
     profile: str | None = None
+    """The name of a profile in the AWS config and credentials files."""
     access_key_id: Secret | None = None
     secret_access_key: Secret | None = None
     session_token: Secret | None = None
-    """These five are for AWS."""
+    """The token that comes with a temporary key pair."""
 
+    # For Google.
     project: str | None = None
     location: str | None = None
+    """A region, or one of `global`, `us` and `eu`."""
     credentials: Any = None
-    """These three are for Google. The last is the path of a key file, or a credentials object of google-auth."""
+    """The path of a key file, or a credentials object from google-auth."""
 
     def __repr__(self) -> str:
-        return f"Cloud({', '.join(name for name in self.__struct_fields__ if getattr(self, name) is not None)})"
+        """Name the settings that are given, but hide their values, which may be secret."""
+        given_names = [name for name in self.__struct_fields__ if getattr(self, name) is not None]
+        return f"Cloud({', '.join(given_names)})"
