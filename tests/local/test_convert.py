@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from segue.core.errors import ConfigError
-from segue.local.convert import check, convert
+from segue.local.convert import check_convertible, convert
 
 CONFIG = {
     "model_type": "llama",
@@ -76,7 +76,7 @@ def test_a_failed_conversion_leaves_nothing(name, lost, tmp_path):
 def test_what_would_come_out_wrong_is_refused(config, tokenizer, obstacle, tmp_path):
     write_model(tmp_path, config=CONFIG | config, tokenizer=TOKENIZER | tokenizer)
     with pytest.raises(ConfigError, match=obstacle):
-        check("a/b", tmp_path)
+        check_convertible("a/b", tmp_path)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME moves the cache folder on Linux.")
@@ -89,8 +89,8 @@ from segue.local.hub import locate
 print(locate(local.FALLBACK).stat().st_mtime_ns, local.serve(local.FALLBACK, 256).window)
 """
     env = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "HF_HOME": HF_HOME}
-    rivals = [subprocess.Popen([sys.executable, "-c", code], env=env, stdout=subprocess.PIPE) for _ in range(2)]
-    printed = {rival.communicate()[0].decode() for rival in rivals}
+    processes = [subprocess.Popen([sys.executable, "-c", code], env=env, stdout=subprocess.PIPE) for _ in range(2)]
+    printed = {process.communicate()[0].decode() for process in processes}
     (model,) = tmp_path.rglob("*.gguf")
     assert printed == {f"{model.stat().st_mtime_ns} 256\n"}
     model.unlink()

@@ -16,7 +16,7 @@ import pytest
 
 from segue import local
 from segue.core.errors import ConfigError
-from segue.local.hub import choose, locate
+from segue.local.hub import choose_file, locate
 
 COMMIT = "a" * 40
 
@@ -164,7 +164,7 @@ def test_a_wrong_name_or_window_gets_advice(name, window, advice):
     ],
 )
 def test_the_choice_of_file(files, wanted, chosen):
-    assert choose("a/b", files, wanted) == chosen
+    assert choose_file("a/b", files, wanted) == chosen
 
 
 @pytest.fixture
@@ -173,7 +173,7 @@ def hub():
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            server.asked.append(self.path)
+            server.requested_paths.append(self.path)
             body = server.files.get(self.path.removeprefix(f"/a/b/resolve/{COMMIT}/"), b"")
             if self.path == "/api/models/a/b":
                 siblings = [{"rfilename": name} for name in server.files]
@@ -188,14 +188,15 @@ def hub():
         do_HEAD = do_GET
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.files = [], {}
+        server.requested_paths = []
+        server.files = {}
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
 
 
-def located(name, port, home):
-    """What a fresh process prints: the file for a name, or the error."""
+def locate_in_new_process(name, port, home):
+    """Return what a new process prints for a name: its file, or the error."""
     code = """
 import sys
 from segue.local.hub import ConfigError, locate
@@ -211,32 +212,36 @@ except ConfigError as error:
 def test_a_split_model_is_downloaded_whole_and_once(hub, tmp_path):
     parts = ["Q4_K_M/m-00001-of-00002.gguf", "Q4_K_M/m-00002-of-00002.gguf"]
     hub.files = {name: name.encode() for name in [*parts, "mmproj-Q4_K_M.gguf", "m-Q8_0.gguf"]}
-    first = located("a/b", hub.server_port, tmp_path)
+    first = locate_in_new_process("a/b", hub.server_port, tmp_path)
     assert first.startswith(str(tmp_path)) and first.endswith(parts[0])
     assert sorted(file.read_text() for file in tmp_path.rglob("*.gguf")) == parts
-    hub.asked.clear()
-    assert located("a/b", hub.server_port, tmp_path) == first
-    assert hub.asked == []
+    hub.requested_paths.clear()
+    assert locate_in_new_process("a/b", hub.server_port, tmp_path) == first
+    assert hub.requested_paths == []
     os.unlink(first.replace("00001-of", "00002-of"))
-    assert located("a/b", hub.server_port, tmp_path) == first
+    assert locate_in_new_process("a/b", hub.server_port, tmp_path) == first
     assert len(list(tmp_path.rglob("*.gguf"))) == 2
 
 
 def test_a_quant_or_a_file_can_be_named(hub, tmp_path):
     hub.files = {"m-Q4_K_M.gguf": b"4", "m-Q8_0.gguf": b"8"}
-    assert located("a/b:q8_0", hub.server_port, tmp_path).endswith("/m-Q8_0.gguf")
-    assert located("a/b/m-Q8_0.gguf", hub.server_port, tmp_path).endswith("/m-Q8_0.gguf")
-    assert "has no Q3. It has m-Q8_0.gguf, m-Q4_K_M.gguf" in located("a/b:Q3", hub.server_port, tmp_path)
+    assert locate_in_new_process("a/b:q8_0", hub.server_port, tmp_path).endswith("/m-Q8_0.gguf")
+    assert locate_in_new_process("a/b/m-Q8_0.gguf", hub.server_port, tmp_path).endswith("/m-Q8_0.gguf")
+    assert "has no Q3. It has m-Q8_0.gguf, m-Q4_K_M.gguf" in locate_in_new_process("a/b:Q3", hub.server_port, tmp_path)
 
 
 def test_another_architecture_is_refused_before_its_weights_are_fetched(hub, tmp_path):
     hub.files = {"config.json": b'{"model_type": "gpt2"}', "tokenizer.json": b"{}", "model.safetensors": b"big"}
-    assert "cannot convert a model with the gpt2 architecture" in located("a/b", hub.server_port, tmp_path)
-    assert not any("safetensors" in path for path in hub.asked)
+    assert "cannot convert a model with the gpt2 architecture" in locate_in_new_process(
+        "a/b", hub.server_port, tmp_path
+    )
+    assert not any("safetensors" in path for path in hub.requested_paths)
 
 
 def test_a_refusal_or_a_dead_hub_is_unavailable(hub, tmp_path):
-    assert located("a/c", hub.server_port, tmp_path).startswith("Unavailable('Cannot download a/c: the hub refuses")
+    assert locate_in_new_process("a/c", hub.server_port, tmp_path).startswith(
+        "Unavailable('Cannot download a/c: the hub refuses"
+    )
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        assert located("a/b", closed.getsockname()[1], tmp_path).startswith("Unavailable(")
+        assert locate_in_new_process("a/b", closed.getsockname()[1], tmp_path).startswith("Unavailable(")

@@ -1,6 +1,7 @@
-"""The script that runs llama.cpp's server. It imports nothing of Segue, and ends when its stdin closes.
+"""The script that runs llama.cpp's server in a child process. It imports nothing from Segue.
 
-It reads a line of JSON with `path`, `window` and `key`, and answers with a line that holds `url`, `window` and `tools`.
+It reads one line of JSON from stdin, with `path`, `window` and `key`. When the model is loaded, it writes one line of
+JSON to stdout, with `url`, `window` and `tools`. It exits when stdin closes, so it never outlives its parent.
 """
 
 import http.client
@@ -9,47 +10,70 @@ import json
 import os
 import sys
 import threading
+from typing import Any
+
+_STDIN = 0
+_STDOUT = 1
+_STDERR = 2
+
+_PROMPT_CACHE_MIB = 1024
+"""The memory for old prompts. llama.cpp would otherwise keep up to 8 GiB of them."""
+
+_LOG_ERRORS_ONLY = 1
+_ANY_FREE_PORT = 0
 
 
 def main() -> None:
-    """Load the model, say where it listens, and serve."""
-    asked = json.loads(sys.stdin.readline())
-    answer = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # llama.cpp also logs to stdout.
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    """Load the model, tell the parent where it listens, and serve until the parent has gone."""
+    request = json.loads(sys.stdin.readline())
+    # llama.cpp also logs to stdout. That goes to stderr instead, so that the parent reads only the report.
+    to_parent = os.fdopen(os.dup(_STDOUT), "w")
+    os.dup2(_STDERR, _STDOUT)
+    threading.Thread(target=_exit_when_stdin_closes, daemon=True).start()
 
-    # By default idle threads spin, which makes generation several times slower beside any other busy program.
+    server = _start_server(request["path"], request["window"], request["key"])
+    report = _describe_server(server.listening_address, request["key"])
+    print(json.dumps(report), file=to_parent, flush=True)
+    threading.Event().wait()  # llama.cpp serves from its own threads.
+
+
+def _start_server(path: str, window: int, key: str) -> Any:
+    """Load a GGUF file, and start llama.cpp's server for it on loopback."""
+    # By default, idle threads spin. That makes generation several times slower beside any other busy program.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     llama = importlib.import_module("xllamacpp")
     params = llama.CommonParams()
-    params.model.path = asked["path"]
-    params.model_alias = {os.path.basename(asked["path"])}  # Else replies carry the whole path.
-    params.n_ctx = asked["window"]
-    params.n_parallel = 1  # Slots would divide the window among them.
-    params.ctx_shift = False
-    params.cache_ram_mib = 1024  # Old prompts are otherwise kept up to 8 GiB.
-    params.hostnames, params.port = ["127.0.0.1"], 0
-    params.api_keys = [asked["key"]]
-    params.ui = params.endpoint_slots = False
-    params.verbosity = 1  # Errors only.
-    server = llama.Server(params)
+    params.model.path = path
+    params.model_alias = {os.path.basename(path)}  # Without an alias, replies show the file's whole path.
+    params.n_ctx = window
+    params.n_parallel = 1  # Parallel slots would divide the window among them.
+    params.ctx_shift = False  # Never drop the start of a prompt to make room.
+    params.cache_ram_mib = _PROMPT_CACHE_MIB
+    params.hostnames = ["127.0.0.1"]
+    params.port = _ANY_FREE_PORT
+    params.api_keys = [key]
+    params.ui = False
+    params.endpoint_slots = False
+    params.verbosity = _LOG_ERRORS_ONLY
+    return llama.Server(params)
 
-    connection = http.client.HTTPConnection(server.listening_address.removeprefix("http://"))
-    connection.request("GET", "/props", headers={"Authorization": f"Bearer {asked['key']}"})
-    props = json.load(connection.getresponse())
+
+def _describe_server(url: str, key: str) -> dict[str, object]:
+    """Ask the running server for its real window, and whether its chat template supports tools."""
+    connection = http.client.HTTPConnection(url.removeprefix("http://"))
+    connection.request("GET", "/props", headers={"Authorization": f"Bearer {key}"})
+    properties = json.load(connection.getresponse())
     connection.close()
-    template = props["chat_template_caps"]
-    facts = {
-        "url": server.listening_address,
-        "window": props["default_generation_settings"]["n_ctx"],
+    template = properties["chat_template_caps"]
+    return {
+        "url": url,
+        "window": properties["default_generation_settings"]["n_ctx"],
         "tools": template["supports_tools"] and template["supports_tool_calls"],
     }
-    print(json.dumps(facts), file=answer, flush=True)
-    threading.Event().wait()
 
 
-def _end_with_parent() -> None:
-    os.read(0, 1)
+def _exit_when_stdin_closes() -> None:
+    os.read(_STDIN, 1)
     os._exit(0)
 
 

@@ -1,1 +1,1 @@
-"""HTTP, proxies, TLS and the clocks on a connection."""
+"""How requests reach a provider: connection pools, proxies, TLS, cloud sign-in and time limits."""

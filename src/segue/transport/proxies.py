@@ -1,7 +1,10 @@
-"""Which proxy a provider is reached through. It is worked out once: aiohttp's `trust_env` would do so on each call."""
+"""Chooses the proxy through which a provider is reached.
+
+The caller chooses once and keeps the result. aiohttp's `trust_env` would read the environment for every request.
+"""
 
 import ipaddress
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from segue.config import expand_variables
 from segue.config.settings import Provider, Proxy
@@ -16,9 +19,11 @@ _SCHEMES = {
     "socks": "socks5",
     "socks4": "socks4",
 }
+"""The schemes that a user may write, each with the one that aiohttp or aiohttp-socks knows it by."""
 
 
 def is_loopback(host: str) -> bool:
+    """Tell whether a host name or an IP address always means this machine."""
     try:
         address = ipaddress.ip_address(host)
     except ValueError:
@@ -27,32 +32,70 @@ def is_loopback(host: str) -> bool:
 
 
 def choose_proxy(url: str, name: str, provider: Provider, general: Secret | Proxy) -> tuple[Secret | None, str]:
-    """The proxy for a provider's URL, or None to go direct; and where that choice came from."""
-    own, parts = provider.proxy is not None, urlsplit(url)
-    given, source = (provider.proxy, f"providers.{name}.proxy") if provider.proxy is not None else (general, "proxy")
-    setting = given if isinstance(given, Proxy) else Proxy(mode="off") if given == "off" else Proxy(url=given)
+    """Choose the proxy for a URL from the provider's setting, the top-level setting or the environment.
+
+    Args:
+        url: The address to reach.
+        name: The provider's name.
+        provider: The provider's settings.
+        general: The top-level `proxy` setting.
+
+    Returns:
+        The proxy's URL, or None to connect directly. With it comes the reason for that choice, to show to the user.
+
+    Raises:
+        ConfigError: The proxy's URL has an unknown scheme, or needs a variable that is not set.
+    """
+    url_parts = urlsplit(url)
+    top_level = _to_long_form(general)
+    if provider.proxy is None:
+        setting = top_level
+        source = "proxy"
+    else:
+        setting = _to_long_form(provider.proxy)
+        source = f"providers.{name}.proxy"
+
     if setting.mode == "off" or (setting.mode == "overseas" and not provider.overseas):
         return None, f"{source}.mode"
-    if is_loopback(parts.hostname or "") and not (own and setting.url):
+    provider_has_own_url = provider.proxy is not None and bool(setting.url)
+    if is_loopback(url_parts.hostname or "") and not provider_has_own_url:
         return None, "loopback"
-    if address := setting.url or (general.url if isinstance(general, Proxy) else general != "off" and general):
-        return _normal(expand_variables(address, source), source), source
-    from urllib.request import getproxies, proxy_bypass
+    proxy_url = setting.url or top_level.url
+    if proxy_url:
+        return _normalize_proxy_url(expand_variables(proxy_url, source), source), source
+    return _choose_from_environment(url_parts)
 
-    found = getproxies()
-    scheme = parts.scheme if parts.scheme in found else "all"
-    if scheme not in found:
+
+def _to_long_form(setting: Secret | Proxy) -> Proxy:
+    """Turn a setting that is a URL or `off` into the `Proxy` that it stands for."""
+    if isinstance(setting, Proxy):
+        return setting
+    if setting == "off":
+        return Proxy(mode="off")
+    return Proxy(url=setting)
+
+
+def _choose_from_environment(url_parts: SplitResult) -> tuple[Secret | None, str]:
+    """Choose a proxy by the usual variables, or by the operating system's settings."""
+    from urllib.request import getproxies, proxy_bypass  # Imported late, to keep start-up short.
+
+    proxies = getproxies()
+    scheme = url_parts.scheme if url_parts.scheme in proxies else "all"
+    if scheme not in proxies:
         return None, "no proxy is set"
-    if proxy_bypass(parts.netloc):
+    if proxy_bypass(url_parts.netloc):
         return None, "NO_PROXY"
     source = f"{scheme.upper()}_PROXY or the system's settings"
-    return _normal(found[scheme], source), source
+    return _normalize_proxy_url(proxies[scheme], source), source
 
 
-def _normal(address: str, source: str) -> Secret:
-    scheme, _, rest = (address if "://" in address else f"http://{address}").partition("://")
-    if scheme.lower() not in _SCHEMES:
+def _normalize_proxy_url(address: str, source: str) -> Secret:
+    """Give a proxy's address one of the schemes that the connectors know. Without a scheme, it is an HTTP proxy."""
+    url = address if "://" in address else f"http://{address}"
+    written_scheme, _, rest = url.partition("://")
+    scheme = _SCHEMES.get(written_scheme.lower())
+    if scheme is None:
         raise ConfigError(
             f"The proxy {redact(address)} (from {source}) must start with http://, https:// or socks5://."
         )
-    return Secret(f"{_SCHEMES[scheme.lower()]}://{rest}")
+    return Secret(f"{scheme}://{rest}")
