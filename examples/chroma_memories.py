@@ -1,66 +1,85 @@
-"""Memories in another vector database: `segue.VectorStore` on Chroma. It needs `chromadb` and the `memory` extra."""
+"""Keeps memories in another vector database, by implementing `segue.VectorStore` on Chroma.
+
+This needs `chromadb` and the `memory` extra. Chroma's calls block, so each runs in a thread.
+"""
 
 import asyncio
 import hashlib
 from collections.abc import Sequence
-from typing import Any
 
 import chromadb
 
 import segue
 
+NAME_LENGTH = 40
+
 
 class ChromaMemories:
-    """A collection for each user and embedder, as a collection holds vectors of one size."""
+    """A store with one collection for each user and embedding model, as a collection holds vectors of one size."""
 
     def __init__(self, path: str) -> None:
         self.chroma = chromadb.PersistentClient(path, chromadb.Settings(anonymized_telemetry=False))
 
-    def collection(self, user: str, model: str) -> Any:
-        name = hashlib.sha256(repr((user, model)).encode()).hexdigest()[:40]
-        metadata = {"user": user, "model": model, "hnsw:space": "cosine"}
-        return self.chroma.get_or_create_collection(name, metadata=metadata, embedding_function=None)
-
-    def collections(self, user: str, unlike: str | None = None) -> list[Any]:
-        return [
-            c for c in self.chroma.list_collections() if c.metadata["user"] == user and c.metadata["model"] != unlike
-        ]
-
     async def put(
         self, user: str, model: str, memories: Sequence[segue.Memory], vectors: Sequence[Sequence[float]]
     ) -> None:
-        ids, fields = [m.id for m in memories], [{"text": m.text, "time": m.time} for m in memories]
+        """Store memories with the vectors that `model` made for them. They replace any with the same ids."""
+        ids = [memory.id for memory in memories]
+        fields = [{"text": memory.text, "time": memory.time} for memory in memories]
         await self.delete(user, ids)
-        await asyncio.to_thread(lambda: self.collection(user, model).add(ids, list(vectors), fields))
+        collection = await asyncio.to_thread(self._open_collection, user, model)
+        await asyncio.to_thread(collection.add, ids, list(vectors), fields)
 
     async def nearest(self, user: str, model: str, vector: Sequence[float], limit: int) -> list[segue.Memory]:
-        found = await asyncio.to_thread(lambda: self.collection(user, model).query([vector], n_results=limit))
-        rows = zip(found["ids"][0], found["metadatas"][0], found["distances"][0], strict=True)
-        return [segue.Memory(id, **fields, score=1 - distance) for id, fields, distance in rows]
+        """Find the memories that are closest in meaning to a vector, closest first."""
+        collection = await asyncio.to_thread(self._open_collection, user, model)
+        result = await asyncio.to_thread(collection.query, [vector], n_results=limit)
+        # Chroma returns one list for each vector in the query.
+        rows = zip(result["ids"][0], result["metadatas"][0], result["distances"][0], strict=True)
+        return [segue.Memory(memory_id, **fields, score=1 - distance) for memory_id, fields, distance in rows]
 
     async def matching(self, user: str, text: str, limit: int) -> list[segue.Memory]:
-        return []  # Chroma does not rank by words, so this store searches by meaning alone.
+        """Find nothing. Chroma does not rank by words, so this store searches only by meaning."""
+        return []
 
     async def all(self, user: str, unlike: str | None = None) -> list[segue.Memory]:
-        pages = await asyncio.to_thread(lambda: [collection.get() for collection in self.collections(user, unlike)])
-        found = [segue.Memory(id, **fields) for p in pages for id, fields in zip(p["ids"], p["metadatas"], strict=True)]
-        return sorted(found, key=lambda memory: memory.time)
+        """List a user's memories, oldest first. Those that the model `unlike` embedded are left out."""
+        memories = []
+        for collection in await asyncio.to_thread(self._list_collections, user):
+            if collection.metadata["model"] == unlike:
+                continue
+            result = await asyncio.to_thread(collection.get)
+            for memory_id, fields in zip(result["ids"], result["metadatas"], strict=True):
+                memories.append(segue.Memory(memory_id, **fields))
+        return sorted(memories, key=lambda memory: memory.time)
 
     async def delete(self, user: str, ids: Sequence[str]) -> int:
-        def work() -> int:
-            held = [(collection, collection.get(list(ids))["ids"]) for collection in self.collections(user)]
-            for collection, found in held:
-                if found:
-                    collection.delete(found)
-            return sum(len(found) for _, found in held)
+        """Delete memories by id, and return how many there were."""
+        if not ids:
+            return 0
+        deleted_count = 0
+        for collection in await asyncio.to_thread(self._list_collections, user):
+            result = await asyncio.to_thread(collection.get, list(ids))
+            if result["ids"]:
+                await asyncio.to_thread(collection.delete, result["ids"])
+                deleted_count += len(result["ids"])
+        return deleted_count
 
-        return await asyncio.to_thread(work) if ids else 0
+    def _open_collection(self, user: str, model: str) -> chromadb.Collection:
+        """Return the collection for a user and a model. Chroma restricts a collection's name, so that is a digest."""
+        name = hashlib.sha256(repr((user, model)).encode()).hexdigest()[:NAME_LENGTH]
+        metadata = {"user": user, "model": model, "hnsw:space": "cosine"}
+        return self.chroma.get_or_create_collection(name, metadata=metadata, embedding_function=None)
+
+    def _list_collections(self, user: str) -> list[chromadb.Collection]:
+        return [collection for collection in self.chroma.list_collections() if collection.metadata["user"] == user]
 
 
 def main(client: segue.Client) -> None:
     client.memory.add("Ada keeps bees.", user="ada")
     client.memory.add("Ada drives a blue van.", user="ada")
-    print(client.memory.search("Where does her honey come from?", user="ada")[0].text)
+    results = client.memory.search("Where does her honey come from?", user="ada")
+    print(results[0].text)
 
 
 if __name__ == "__main__":

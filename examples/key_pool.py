@@ -1,4 +1,4 @@
-"""Two keys share the load, and another vendor stands by."""
+"""Two keys share the load. If both fail, another provider answers."""
 
 import segue
 

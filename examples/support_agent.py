@@ -2,7 +2,7 @@
 
 import segue
 
-ORDERS = {"A-17": "lost by the carrier"}
+ORDERS = {"A-17": "lost in the post"}
 
 
 def main(client: segue.Client) -> None:

@@ -1,9 +1,11 @@
-"""Have the real Claude Code and Codex each do a turn with a tool call, through the gateway, on another format.
+"""Tries the real Claude Code and Codex through the gateway, against a fake model that speaks another format.
+
+Each program must complete one turn that includes a tool call.
 
     unshare --net --map-root-user python -m scripts.try_coding_agents FOLDER
 
-FOLDER holds the `claude` and `codex` programs. They get an empty environment and a dummy key, and the script refuses
-to run unless loopback is the only network.
+FOLDER holds the `claude` and `codex` programs. They get an almost empty environment and a dummy key, and the script
+refuses to run unless loopback is the only network.
 """
 
 import json
@@ -19,51 +21,90 @@ from tests.servers import launch
 from tests.upstream import Upstream, call, says
 
 _COMMAND = "echo proof-$((6*7))"
-_SHELLS = {"Bash": {"command": _COMMAND}, "exec_command": {"cmd": _COMMAND}, "shell_command": {"command": _COMMAND}}
+_EXPECTED_OUTPUT = "proof-42"  # Only a shell that has run the command can produce this.
+
+_SHELL_TOOLS = {
+    "Bash": {"command": _COMMAND},
+    "exec_command": {"cmd": _COMMAND},
+    "shell_command": {"command": _COMMAND},
+}
+"""The names that the programs give their shell tool, each with the arguments that run the command."""
+
+_TIMEOUT_SECONDS = 120
 
 
-def model(seen):
-    """A Chat Completions model that runs one command, and then tells what it printed."""
-    body = seen.body
-    if results := [message["content"] for message in body["messages"] if message["role"] == "tool"]:
-        return says(f"It printed {results[-1]}")
-    shell = next((name for tool in body.get("tools", ()) if (name := tool["function"]["name"]) in _SHELLS), None)
-    return says("I will look.", call(shell, _SHELLS[shell])) if shell else says("Hello.")
+def answer_request(request):
+    """Act as a Chat Completions model that runs one command, and then reports what it printed."""
+    tool_results = [message["content"] for message in request.body["messages"] if message["role"] == "tool"]
+    if tool_results:
+        return says(f"It printed {tool_results[-1]}")
+    for tool in request.body.get("tools", ()):
+        name = tool["function"]["name"]
+        if name in _SHELL_TOOLS:
+            return says("I will look.", call(name, _SHELL_TOOLS[name]))
+    return says("Hello.")
 
 
-def agents(folder, url):
-    """Each program's arguments and variables."""
-    provider = f'model_providers.segue={{name="Segue",base_url="{url}/v1",env_key="SEGUE_KEY",wire_api="responses"}}'
-    claude = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
-    codex = ["exec", "--skip-git-repo-check", "-c", "model_provider=segue", "-c", provider, "-m", "coder"]
-    yield [folder / "claude", "--model", "coder", "--allowedTools", "Bash", "-p", "Run it."], claude
-    yield [folder / "codex", *codex, "Run it."], {"SEGUE_KEY": "dummy"}
+def list_agents(folder, gateway_url):
+    """List each program's command line, with the environment variables that point it at the gateway."""
+    claude_command = [folder / "claude", "--model", "coder", "--allowedTools", "Bash", "-p", "Run it."]
+    claude_variables = {
+        "ANTHROPIC_BASE_URL": gateway_url,
+        "ANTHROPIC_API_KEY": "dummy",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    }
+    provider = f'{{name="Segue",base_url="{gateway_url}/v1",env_key="SEGUE_KEY",wire_api="responses"}}'
+    codex_settings = ["-c", "model_provider=segue", "-c", f"model_providers.segue={provider}"]
+    codex_command = [folder / "codex", "exec", "--skip-git-repo-check", *codex_settings, "-m", "coder", "Run it."]
+    return [(claude_command, claude_variables), (codex_command, {"SEGUE_KEY": "dummy"})]
+
+
+def run_agent(command, variables, home):
+    """Run one program, print how it went, and return whether it succeeded."""
+    node_folder = Path(shutil.which("node") or ".").parent
+    environment = {"HOME": home, "PATH": f"{node_folder}:/usr/bin:/bin"} | variables
+    result = subprocess.run(
+        command,
+        capture_output=True,
+        text=True,
+        cwd=home,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        timeout=_TIMEOUT_SECONDS,
+    )
+    succeeded = result.returncode == 0 and _EXPECTED_OUTPUT in result.stdout
+    print(f"{command[0].name}:")
+    print("passed" if succeeded else f"failed\n{result.stderr}")
+    print(result.stdout)
+    return succeeded
+
+
+def set_up_loopback():
+    """Exit unless loopback is the only network. Then bring it up, as it starts down in a new namespace."""
+    interfaces = [name for _, name in socket.if_nameindex()]
+    if interfaces != ["lo"]:
+        sys.exit("Run this in a network namespace of its own: see the top of the file.")
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 
 
 def main():
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        sys.exit("Run this in a network namespace of its own: see the top of the file.")
-    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    failed = False
-    with Upstream(model) as upstream, tempfile.TemporaryDirectory() as home:
-        config, log = Path(home, "segue.yaml"), Path(home, "log")
-        config.write_text(json.dumps(upstream.config(routes={"coder": "chat/m"}, store=f"sqlite:///{home}/segue.db")))
-        with launch(
-            [sys.executable, "-m", "segue", "serve", "--config", config, "--port", "0"], "Serving", log
-        ) as gateway:
-            plain = {"HOME": home, "PATH": f"{Path(shutil.which('node') or '.').parent}:/usr/bin:/bin"}
+    """Start the fake model and the gateway, try each program, and exit with 1 if any failed."""
+    set_up_loopback()
+    folder = Path(sys.argv[1]).resolve()
+    with Upstream(answer_request) as upstream, tempfile.TemporaryDirectory() as home:
+        config = upstream.config(routes={"coder": "chat/m"}, store=f"sqlite:///{home}/segue.db")
+        config_file = Path(home, "segue.yaml")
+        config_file.write_text(json.dumps(config))
+        log_file = Path(home, "log")
+        serve_command = [sys.executable, "-m", "segue", "serve", "--config", config_file, "--port", "0"]
+        with launch(serve_command, "Serving", log_file) as gateway:
             try:
-                for argv, variables in agents(
-                    Path(sys.argv[1]).resolve(), re.search(r"http://[\d.:]+\d", log.read_text())[0]
-                ):
-                    options = {"cwd": home, "env": plain | variables, "stdin": subprocess.DEVNULL, "timeout": 120}
-                    done = subprocess.run(argv, capture_output=True, text=True, **options)
-                    passed = done.returncode == 0 and "proof-42" in done.stdout
-                    print(f"{argv[0].name}:", "passed" if passed else f"failed\n{done.stderr}", done.stdout, sep="\n")
-                    failed |= not passed
+                gateway_url = re.search(r"http://[\d.:]+\d", log_file.read_text()).group()
+                agents = list_agents(folder, gateway_url)
+                successes = [run_agent(command, variables, home) for command, variables in agents]
             finally:
                 gateway.terminate()
-    sys.exit(failed)
+    sys.exit(0 if all(successes) else 1)
 
 
 if __name__ == "__main__":

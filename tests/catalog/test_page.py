@@ -1,4 +1,4 @@
-"""docs/providers.md."""
+"""The table in docs/providers.md agrees with the catalogue and with the tests."""
 
 from scripts import write_providers
 from tests.conftest import recordings
@@ -6,7 +6,7 @@ from tests.endpoints import MODELS
 
 
 def test_the_page_is_current():
-    assert write_providers.PAGE.read_text("utf-8") == write_providers.page(), "Run scripts/write_providers.py"
+    assert write_providers.PAGE.read_text("utf-8") == write_providers.render_page(), "Run scripts/write_providers.py"
 
 
 def test_a_provider_is_said_to_be_verified_by_recordings_only_if_it_has_some():

@@ -1,8 +1,10 @@
+"""The script that makes the catalogue's lists of models from public sources."""
+
 import json
 from datetime import date
 from types import SimpleNamespace
 
-from scripts.update_catalog import Source, daily_price, genai_price, provider_models, render
+from scripts.update_catalog import Source, build_provider_models, find_daily_price, read_genai_price, render_models
 
 DAY = date(2027, 1, 2)
 SOURCE = Source("acme", "acme", "acme")
@@ -22,24 +24,24 @@ def genai(window=None, deprecated=None, **rates):
     return SimpleNamespace(context_window=window, deprecated=deprecated, get_prices=lambda at: prices)
 
 
-def merge(rows=None, served=None, priced=None, extra=None, source=SOURCE):
-    return provider_models(source, rows or {}, served or {}, (priced or {}).get, extra or {}, DAY)
+def merge(rows=None, pi_file=None, genai_models=None, extra=None, source=SOURCE):
+    return build_provider_models(source, rows or {}, pi_file or {}, (genai_models or {}).get, extra or {}, DAY)
 
 
 def test_genai_prices_outranks_pi_which_outranks_litellm():
-    rows, served = {"acme/m": litellm(input_cost_per_token=1e-6)}, pi(cost={"input": 2})
+    rows, pi_file = {"acme/m": litellm(input_cost_per_token=1e-6)}, pi(cost={"input": 2})
     assert merge(rows)["m"]["price"] == {"input": 1}
-    assert merge(rows, served)["m"]["price"] == {"input": 2}
-    assert merge(rows, served, {"m": genai(input_mtok=3)})["m"]["price"] == {"input": 3}
+    assert merge(rows, pi_file)["m"]["price"] == {"input": 2}
+    assert merge(rows, pi_file, {"m": genai(input_mtok=3)})["m"]["price"] == {"input": 3}
 
 
 def test_a_zero_or_negative_price_is_unknown_unless_the_model_is_called_free():
     assert "price" not in merge({"m": litellm(input_cost_per_token=0)}, pi(cost={"input": -1}))["m"]
-    assert merge(served=pi("m:free"))["m:free"]["price"] == {"input": 0, "output": 0}
+    assert merge(pi_file=pi("m:free"))["m:free"]["price"] == {"input": 0, "output": 0}
 
 
 def test_a_price_from_abroad_is_not_borrowed():
-    assert "price" not in merge(served=pi(cost={"input": 2}), source=SOURCE._replace(abroad=True))["m"]
+    assert "price" not in merge(pi_file=pi(cost={"input": 2}), source=SOURCE._replace(abroad=True))["m"]
 
 
 def test_an_input_limit_is_told_from_the_window():
@@ -75,23 +77,23 @@ def test_every_spelling_of_tiers_gives_the_same_price():
     listed = pi(cost={"input": 1, "output": 4, "tiers": [{"inputTokensAbove": 200_000, "input": 2}]})
     stepped = SimpleNamespace(base=1, tiers=[SimpleNamespace(start=200_000, price=2)])
     prices = [model["price"] for model in merge({"a": suffixed, "b": ranged}, listed).values()]
-    prices.append(genai_price(SimpleNamespace(input_mtok=stepped, output_mtok=4)))
+    prices.append(read_genai_price(SimpleNamespace(input_mtok=stepped, output_mtok=4)))
     assert prices == [{"input": 1, "output": 4, "tiers": [{"above": 200_000, "input": 2, "output": 4}]}] * 4
 
 
 def test_the_cheaper_hours_become_off_peak_spans():
-    assert daily_price(lambda at: {"input": 2 if 1 <= at.hour < 10 else 1}, DAY) == {
+    assert find_daily_price(lambda at: {"input": 2 if 1 <= at.hour < 10 else 1}, DAY) == {
         "input": 2,
         "off_peak": [{"start": "00:00", "end": "01:00", "input": 1}, {"start": "10:00", "end": "00:00", "input": 1}],
     }
 
 
-def test_images_are_priced_by_the_token_or_each():
+def test_images_are_genai_models_by_the_token_or_each():
     rows = {
         "token": litellm(mode="image_generation", input_cost_per_token=5e-6, output_cost_per_image_token=3e-5),
         "each": litellm(mode="image_generation", output_cost_per_image=0.03),
     }
-    models = merge(rows, priced={"token": genai(input_mtok=5, output_mtok=3)})
+    models = merge(rows, genai_models={"token": genai(input_mtok=5, output_mtok=3)})
     assert models["token"] == {"kind": "image", "purposes": ["image"], "price": {"input": 5, "output": 30}}
     assert models["each"]["price"] == {"input": 0, "image": 0.03}
 
@@ -103,5 +105,5 @@ def test_written_facts_replace_single_fields_and_add_models():
 
 def test_each_model_has_a_line_in_order():
     models = {"b": {"window": 2}, "a": {"window": 1}}
-    assert render(models).splitlines() == ["{", '"a":{"window":1},', '"b":{"window":2}', "}"]
-    assert json.loads(render(models)) == models
+    assert render_models(models).splitlines() == ["{", '"a":{"window":1},', '"b":{"window":2}', "}"]
+    assert json.loads(render_models(models)) == models

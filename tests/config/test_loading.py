@@ -59,7 +59,7 @@ def test_a_bom_crlf_and_chinese_comments_change_nothing(read):
 
 
 @pytest.mark.parametrize(
-    ("text", "says"),
+    ("text", "message"),
     [
         ("rotes: {}", "rotes: unknown key. Did you mean routes?"),
         ("providers: {openai: {apikey: k}}", "providers.openai.apikey: unknown key. Did you mean api_key?"),
@@ -99,10 +99,10 @@ def test_a_bom_crlf_and_chinese_comments_change_nothing(read):
     ],
     ids=range(26),
 )
-def test_a_wrong_config_says_where_and_what(read, text, says):
+def test_a_wrong_config_says_where_and_what(read, text, message):
     with pytest.raises(segue.ConfigError) as caught:
         read(text)
-    assert says in str(caught.value)
+    assert message in str(caught.value)
     assert "sk-secret" not in str(caught.value)
 
 
