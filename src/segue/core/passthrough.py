@@ -14,20 +14,29 @@ from segue.core.tools import Tool
 
 
 class Original(Struct, frozen=True):
-    """One message or tool of a request, as its caller wrote it."""
+    """One message or tool of a request, as its caller wrote it.
+
+    Most messages have none. It exists where Segue would otherwise lose or change something on the way to a model of the
+    caller's own format: an unknown field, another spelling, or content that a repair would rewrite.
+    """
 
     value: Message | Tool
-    """What was read from it. The original belongs to this very object, so a rewritten copy has none."""
+    """The message or tool that was parsed. The original belongs to this very object, so a rewritten copy has none."""
     wire: Any
-    """What the format's encoder sends in place of its own rendering, or None where the original cannot be sent."""
+    """The JSON that the format's encoder sends in place of its own rendering. None means that the encoder renders
+    `value` as usual."""
     unknown_names: tuple[str, ...] = ()
-    """The names of the fields that only `wire` and `other_fields` hold."""
+    """The names of the fields that `value` does not hold."""
     other_fields: Json | None = None
-    """The rest of the message, where `wire` is only its content."""
+    """The other fields of the message, in a format where `wire` is only the message's content."""
 
 
-class Passthrough(Struct, kw_only=True):
-    """The parts of a request that only one API format can express."""
+class Passthrough(Struct, frozen=True, kw_only=True):
+    """The parts of a request that only one API format can express.
+
+    It is built once, when the request has been parsed. Every attempt of the call reads the same value, so nothing may
+    change it or the dicts in it. Use `msgspec.structs.replace` for a copy that differs.
+    """
 
     api: str
     """The format in which the caller wrote the request."""
@@ -40,9 +49,9 @@ class Passthrough(Struct, kw_only=True):
     provider_tools: Sequence[Json] = ()
     """Tools that the provider runs itself, such as its web search."""
     originals: Sequence[Original] = ()
-    """The messages and tools that say more than Segue read from them."""
+    """The messages and tools that Segue would not send as the caller wrote them."""
     unknown_names: Sequence[str] = ()
-    """The names of the unknown fields in all messages and tools."""
+    """The names of the unknown fields in all messages and tools, each once."""
 
     reasoning: Json = {}
     """The caller's own spelling of the `reasoning` option, as body fields."""
@@ -56,7 +65,7 @@ class Passthrough(Struct, kw_only=True):
     """Fields that Segue sets by itself where they are of use. A model that the caller named gets the caller's."""
 
     untranslatable: Sequence[str] = ()
-    """The names of what the caller's spellings say beyond Segue's options."""
+    """The names of the details in those spellings that Segue's options cannot express."""
     references: Sequence[str] = ()
     """The names of fields that stand for a part of the conversation which the provider holds."""
     dropped: Sequence[str] = ()
@@ -64,7 +73,10 @@ class Passthrough(Struct, kw_only=True):
 
 
 class ReplyPassthrough(Struct, frozen=True):
-    """How a model ended its reply to a request of its own format, with the fields that Segue does not know."""
+    """The end of a reply as the model wrote it, with the fields that Segue does not know.
+
+    A reply has one only if the model speaks the format in which the caller wrote the request.
+    """
 
     payload: bytes
     """The JSON of the body, or of the event that ended the stream."""

@@ -13,7 +13,7 @@ from typing import Any
 
 from segue.core.errors import StoreError
 from segue.gateway.calls import GatewayCall
-from segue.gateway.formats.writing import HttpError
+from segue.gateway.errors import HttpError
 from segue.gateway.http import Exchange
 from segue.gateway.keys import FRESH, Key, Keys, digest
 from segue.routing.budgets import metered

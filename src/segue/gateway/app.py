@@ -18,8 +18,9 @@ from segue.gateway import media, reports, stored
 from segue.gateway.access import ANYONE, UNLIMITED, Access
 from segue.gateway.calls import GatewayCall, reported_all
 from segue.gateway.chat import Chat
+from segue.gateway.errors import HttpError
 from segue.gateway.formats.inbound import CHAT, GEMINI, MESSAGES, RESPONSES
-from segue.gateway.formats.writing import HttpError, ResponseWriter
+from segue.gateway.formats.response_writer import ResponseWriter
 from segue.gateway.http import Exchange, Left, Receive, Scope, Send
 
 log = logging.getLogger("segue.gateway")
@@ -37,7 +38,7 @@ class Endpoint(Struct, frozen=True):
     method: Literal["GET", "POST"]
     handle: Callable[[GatewayCall], Awaitable[None]]
     who: Literal["anyone", "key", "admin"] = "key"
-    errors: type[ResponseWriter] = CHAT.answer
+    errors: type[ResponseWriter] = CHAT.writer
 
 
 async def _unknown(call: GatewayCall) -> None:
@@ -63,8 +64,8 @@ class Gateway:
             "/v1/chat/completions": Endpoint("POST", chat.answer),
             "/v1/responses": Endpoint("POST", responses.answer),
             "/v1/responses/input_tokens": Endpoint("POST", responses.count),
-            "/v1/messages": Endpoint("POST", messages.answer, errors=MESSAGES.answer),
-            "/v1/messages/count_tokens": Endpoint("POST", messages.count, errors=MESSAGES.answer),
+            "/v1/messages": Endpoint("POST", messages.answer, errors=MESSAGES.writer),
+            "/v1/messages/count_tokens": Endpoint("POST", messages.count, errors=MESSAGES.writer),
             "/v1/embeddings": Endpoint("POST", media.embeddings),
             "/v1/images/generations": Endpoint("POST", media.images),
             "/health": Endpoint("GET", reports.alive, "anyone"),
@@ -82,12 +83,12 @@ class Gateway:
                 # Google's SDK asks under /v1 too.
                 google = found[1] or b"x-goog-api-key" in exchange.headers or "key" in exchange.query
                 listing = functools.partial(reports.gemini_models if google else reports.models, only=found[2])
-                return Endpoint("GET", listing, errors=GEMINI.answer if google else CHAT.answer)
+                return Endpoint("GET", listing, errors=GEMINI.writer if google else CHAT.writer)
             return Endpoint(exchange.scope["method"], _unknown)
         streams, events = found[2] == "streamGenerateContent", exchange.query.get("alt") == "sse"
         answer = functools.partial(self._gemini.answer, stream=streams and events, listed=streams)
         handle = functools.partial(self._gemini.count if found[2] == "countTokens" else answer, model=found[1])
-        return Endpoint("POST", handle, errors=GEMINI.answer)
+        return Endpoint("POST", handle, errors=GEMINI.writer)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -96,7 +97,7 @@ class Gateway:
         endpoint, call = self._endpoint(exchange), GatewayCall(self.client, exchange, ANYONE, b"")
         try:
             if endpoint.who != "anyone":
-                call.key = await self._access.caller(exchange, in_query=endpoint.errors is GEMINI.answer)
+                call.key = await self._access.caller(exchange, in_query=endpoint.errors is GEMINI.writer)
             if endpoint.who == "admin" and not call.key.admin:
                 raise HttpError(403, "admin", "This needs an admin key: `segue keys create NAME --admin`.")
             if scope["method"].replace("HEAD", "GET") != endpoint.method and endpoint.handle is not _unknown:
@@ -111,7 +112,7 @@ class Gateway:
         except HttpError as refusal:
             failure = refusal
         except Error as error:
-            return await _tell(call, endpoint, HttpError.of(error), error.attempts)
+            return await _tell(call, endpoint, HttpError.from_error(error), error.attempts)
         except Exception:
             log.exception("The gateway failed on a request.")
             failure = HttpError(500, "server", "The gateway failed. Its log has the cause.")
@@ -150,10 +151,10 @@ async def _tell(call: GatewayCall, endpoint: Endpoint, failure: HttpError, attem
         return await call.fail(failure) if call.fail else None
     last = attempts[-1] if attempts else None
     headers = reported_all(last.model, attempts, last.changes) if last else []
-    if failure.wait is not None:
-        headers.append((b"retry-after", b"%d" % math.ceil(failure.wait)))
+    if failure.retry_after is not None:
+        headers.append((b"retry-after", b"%d" % math.ceil(failure.retry_after)))
     if failure.status == 401 and endpoint.who == "admin":
         headers.append((b"www-authenticate", b'Basic realm="Segue: an admin key is the password"'))
     if last:  # The SDKs of OpenAI and Anthropic obey this. Their retries would multiply the gateway's.
         headers.append((b"x-should-retry", b"false"))
-    return await call.exchange.json(endpoint.errors.error(failure), headers, failure.status)
+    return await call.exchange.json(endpoint.errors.build_error_body(failure), headers, failure.status)

@@ -14,8 +14,8 @@ from segue.core.errors import InputError
 from segue.core.json import Json
 from segue.core.replies import Attempt, Change, total_cost
 from segue.core.requests import Options, validate_options
-from segue.gateway.formats.parsing import MAX_DEPTH
-from segue.gateway.formats.writing import HttpError
+from segue.gateway.errors import HttpError
+from segue.gateway.formats.body import MAX_DEPTH
 from segue.gateway.guards import model_for
 from segue.gateway.http import Exchange
 from segue.gateway.keys import Key

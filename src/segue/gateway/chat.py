@@ -13,10 +13,12 @@ from segue.core.messages import Text
 from segue.core.replies import Change, Reply
 from segue.core.requests import Request, resolve_tools
 from segue.core.schemas import parse_output
-from segue.gateway import guards, stored
+from segue.gateway import field_guards, stored
 from segue.gateway.calls import GatewayCall, reported, reported_all
-from segue.gateway.formats.parsing import ParsedRequest
-from segue.gateway.formats.writing import HttpError, InboundFormat, ResponseWriter
+from segue.gateway.errors import HttpError
+from segue.gateway.formats.inbound import InboundFormat
+from segue.gateway.formats.parsed_request import ParsedRequest
+from segue.gateway.formats.response_writer import ResponseWriter
 from segue.gateway.relay import Relay, prompted
 
 
@@ -27,19 +29,20 @@ class Chat:
         self.inbound = inbound
 
     def _request(self, call: GatewayCall, model: str | None) -> tuple[ParsedRequest, Request]:
-        accepted = call.parsed(self.inbound.accept)
-        passed, messages, tools = accepted.passed, accepted.messages, accepted.tools
+        accepted = call.parsed(self.inbound.parse_request)
+        passed, messages, tools = accepted.passthrough, accepted.messages, accepted.tools
         options = call.options(model or passed.model, accepted.options)
-        guards.check(accepted, call.client.config.gateway.allow)
-        if not (messages or passed.references or accepted.previous):
+        field_guards.check_request(accepted, call.client.config.gateway.allow)
+        if not (messages or passed.references or accepted.previous_response_id):
             raise InputError("The request has no messages.")
-        passed.model, passed.originals = options["model"] or "", accepted.originals
-        passed.unknown_names = [*{name: 0 for original in accepted.originals for name in original.unknown_names}]
-        if self.inbound.flags and (flags := call.exchange.header(self.inbound.flags.encode())):
+        passed = replace(passed, model=options["model"] or "")
+        if self.inbound.feature_header and (flags := call.exchange.header(self.inbound.feature_header.encode())):
             # Claude Code names its own way to sign in, which is not the operator's.
             kept = [flag for flag in map(str.strip, flags.split(",")) if flag.isascii() and "oauth" not in flag]
-            passed.headers = {self.inbound.flags: ",".join(filter(str.isprintable, kept))} if kept else {}
-            passed.untranslatable = [*passed.untranslatable, f"the header {self.inbound.flags}"]
+            headers = {self.inbound.feature_header: ",".join(filter(str.isprintable, kept))} if kept else {}
+            untranslatable = (*passed.untranslatable, f"the header {self.inbound.feature_header}")
+            passed = replace(passed, headers=headers, untranslatable=untranslatable)
+        accepted = replace(accepted, passthrough=passed)
         return accepted, Request(messages, resolve_tools(tools, options), options, accepted.schema, None, passed)
 
     async def count(self, call: GatewayCall, model: str | None = None) -> None:
@@ -48,7 +51,7 @@ class Chat:
         request = replace(
             request, messages=await stored.earlier(call, accepted) + await stored.resolved(call, accepted)
         )
-        headers = reported(accepted.passed.model, 0, [Change("estimate", "counted by Segue's estimate")])
+        headers = reported(accepted.passthrough.model, 0, [Change("estimate", "counted by Segue's estimate")])
         await call.exchange.json(
             {"totalTokens" if model else "input_tokens": tokens.estimate_request(request)}, headers
         )
@@ -58,14 +61,12 @@ class Chat:
     ) -> None:
         """`listed` puts a whole reply in an array, which is Gemini's stream without `alt=sse`."""
         accepted, request = self._request(call, model)
-        accepted.stream |= stream
-        answer, exchange = self.inbound.answer(accepted), call.exchange
+        accepted = replace(accepted, stream=accepted.stream or stream)
+        answer, exchange = self.inbound.writer(accepted), call.exchange
         if accepted.stream:
             return await _stream(call, answer, request)
         reply = await exchange.attend(_reply(call, answer, request, None))
-        answer.start(reply.usage.input)
-        answer.replay(reply)
-        body = answer.finish(reply)
+        body = answer.write_reply(reply)
         return await exchange.json([body] if listed else body, reported_all(reply.model, reply.attempts, reply.changes))
 
 
@@ -78,7 +79,9 @@ async def _stream(call: GatewayCall, answer: ResponseWriter, request: Request) -
     except ContextOverflowError as error:
         if not call.exchange.header(b"originator").startswith("codex"):
             raise
-        return await relay.fail(HttpError.of(error))  # Codex knows an overflow only from an event of the stream.
+        return await relay.fail(
+            HttpError.from_error(error)
+        )  # Codex knows an overflow only from an event of the stream.
     finally:
         heart.cancel()
     return await relay.finish(reply)
@@ -86,17 +89,20 @@ async def _stream(call: GatewayCall, answer: ResponseWriter, request: Request) -
 
 async def _reply(call: GatewayCall, answer: ResponseWriter, request: Request, relay: Relay | None) -> Reply:
     """The model's reply. Whatever is to be stored is, before the caller learns that the reply is complete."""
-    accepted = answer.accepted
+    accepted = answer.request
     if call.exchange.headers.get(stored.SESSION):
         reply = await stored.turn(call, accepted, request.options, relay)
     else:
-        instructions, new = accepted.messages[: accepted.unstored], accepted.messages[accepted.unstored :]
-        if accepted.previous or accepted.refers:
-            new = (await stored.resolved(call, accepted))[accepted.unstored :]
+        instructions, new = (
+            accepted.messages[: accepted.instruction_count],
+            accepted.messages[accepted.instruction_count :],
+        )
+        if accepted.previous_response_id or accepted.has_item_references:
+            new = (await stored.resolved(call, accepted))[accepted.instruction_count :]
             request = replace(request, messages=instructions + await stored.earlier(call, accepted) + new)
         reply = await step(call.client.router, request, relay)
         if accepted.store:
-            await stored.keep(call, answer.id, accepted.previous, [*new, reply.message])
+            await stored.keep(call, answer.response_id, accepted.previous_response_id, [*new, reply.message])
     return reply if accepted.schema is None else _unwrapped(reply)
 
 

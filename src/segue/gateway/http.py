@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from segue.core.json import dumps
-from segue.gateway.formats.writing import HttpError
+from segue.gateway.errors import HttpError
 
 Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Scope]]

@@ -10,9 +10,10 @@ from segue.core.json import Json
 from segue.core.passthrough import Passthrough
 from segue.core.requests import Options
 from segue.gateway.calls import GatewayCall, reported_all
-from segue.gateway.formats.parsing import opened, text
-from segue.gateway.formats.writing import HttpError
-from segue.gateway.guards import check_fields
+from segue.gateway.errors import HttpError
+from segue.gateway.field_guards import check_fields
+from segue.gateway.formats.body import decode_body
+from segue.gateway.formats.fields import require_string
 from segue.wire.encoding import data_url
 
 _MOST_TEXTS = 2048
@@ -21,8 +22,8 @@ _MOST_TEXTS = 2048
 
 def _read(data: bytes, default: str | None, *own: str) -> tuple[str, Json, Json]:
     """The model, the fields named in `own`, and the others."""
-    body = opened(data)
-    model = text(body.pop("model") if default is None else body.pop("model", default))
+    body = decode_body(data)
+    model = require_string(body.pop("model") if default is None else body.pop("model", default))
     return model, {name: body.pop(name) for name in own if name in body}, body
 
 

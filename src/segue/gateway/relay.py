@@ -9,7 +9,8 @@ from segue.core.events import Event, Restart, ToolCallDelta, Wait
 from segue.core.messages import Origin, ToolCall
 from segue.core.replies import Attempt, Change, Reply
 from segue.gateway.calls import reported, reported_all
-from segue.gateway.formats.writing import HttpError, ResponseWriter
+from segue.gateway.errors import HttpError
+from segue.gateway.formats.response_writer import ResponseWriter
 from segue.gateway.http import Exchange, Headers
 from segue.wire import ReplyBuilder
 
@@ -39,7 +40,7 @@ class Relay:
     def watch(self, origin: Origin, record: Attempt, draft: ReplyBuilder) -> None:
         """The events that follow are this attempt's."""
         self._attempt = (record, draft)
-        self._answer.begin(record.model, origin, draft.parts_so_far)
+        self._answer.set_model(record.model, origin, draft.parts_so_far)
 
     async def send(self, events: list[Event]) -> None:
         if not self._begun:
@@ -52,21 +53,21 @@ class Relay:
             self._answer.start((draft.usage and draft.usage.input) or self._estimate())
         elif type(first := events[0]) is Restart:
             raise StreamError(first.reason)
-        self._answer.add(events)
-        if self._answer.out:
+        self._answer.write_events(events)
+        if self._answer.output:
             await self._write()
 
     async def finish(self, reply: Reply) -> None:
         if not self._begun:
             self._headers = reported_all(reply.model, reply.attempts, reply.changes)
-            self._answer.start(reply.usage.input)
-            self._answer.replay(reply)
-        self._answer.end_block()
-        self._answer.finish(reply)
+            self._answer.write_reply(reply)
+        else:
+            self._answer.end_block()
+            self._answer.finish(reply)
         await self._write(more=False)
 
     async def fail(self, failure: HttpError) -> None:
-        self._answer.fail(failure)
+        self._answer.write_error(failure)
         await self._write(more=False)
 
     async def beat(self, seconds: float) -> None:
@@ -78,7 +79,7 @@ class Relay:
                     self._exchange.abandon()
                 await asyncio.sleep(seconds if self._writing else seconds - quiet)
             else:
-                self._answer.heartbeat()
+                self._answer.write_heartbeat()
                 await self._write()
 
     async def _write(self, more: bool = True) -> None:
@@ -86,7 +87,6 @@ class Relay:
         self._writing = True
         if not self._exchange.started:
             await self._exchange.start(200, b"text/event-stream; charset=utf-8", [*_UNBUFFERED, *self._headers])
-        data = b"".join(self._answer.out)
-        self._answer.out.clear()
+        data = self._answer.take_output()
         await self._exchange.send({"type": "http.response.body", "body": data, "more_body": more})
         self._writing, self._written = False, time.monotonic()

@@ -6,7 +6,7 @@ from importlib import resources
 
 from segue.core.errors import StoreError
 from segue.gateway.calls import GatewayCall
-from segue.gateway.formats.writing import HttpError
+from segue.gateway.errors import HttpError
 from segue.gateway.guards import model_for, served
 
 PAGE = {"/ui": "index.html", "/ui/": "index.html", "/ui/app.js": "app.js", "/ui/style.css": "style.css"}

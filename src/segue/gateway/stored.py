@@ -14,9 +14,9 @@ from segue.core.messages import Message, Opaque, Part, ToolCall, ToolResult, lea
 from segue.core.replies import Reply
 from segue.core.requests import Options
 from segue.gateway.calls import GatewayCall
-from segue.gateway.formats.openai_responses.parse_request import referred
-from segue.gateway.formats.parsing import ParsedRequest
-from segue.gateway.formats.writing import HttpError
+from segue.gateway.errors import HttpError
+from segue.gateway.formats.openai_responses.ids import find_referenced_response
+from segue.gateway.formats.parsed_request import ParsedRequest
 
 SESSION = b"x-segue-session"
 PREFIX = "gateway:"
@@ -25,7 +25,7 @@ _REPLIES = f"{PREFIX}responses"
 
 
 def _session(call: GatewayCall, accepted: ParsedRequest) -> str:
-    if len(name := call.exchange.header(SESSION)) > 200 or accepted.previous:
+    if len(name := call.exchange.header(SESSION)) > 200 or accepted.previous_response_id:
         raise InputError("x-segue-session takes up to 200 characters, and does not go with previous_response_id.")
     return f"{PREFIX}{call.key.name}:session:{name}"
 
@@ -37,12 +37,13 @@ async def turn(call: GatewayCall, accepted: ParsedRequest, options: Options, sin
     system = "\n\n".join(message.text for message in messages[:count]) or None
     session = call.client.session(_session(call, accepted), system=system, user=options.get("user"))
     # The session places the cache marks: the caller's would add up over the turns.
-    accepted.passed.unknown_names = [field for field in accepted.passed.unknown_names if field != "cache_control"]
+    unknown_names = tuple(name for name in accepted.passthrough.unknown_names if name != "cache_control")
+    passthrough = replace(accepted.passthrough, unknown_names=unknown_names)
     history = await session.amessages() if any(message.role == "tool" for message in messages) else []
     waiting = list(next((message.tool_calls for message in reversed(history) if message.role == "assistant"), ()))
     # As a store gives them back, without the caller's spelling.
     new = [message.with_parts([_paired(part, waiting) for part in message.parts]) for message in messages[count:]]
-    return await session.turn(new, options | {"tools": accepted.tools}, sink, accepted.passed, accepted.schema)
+    return await session.turn(new, options | {"tools": accepted.tools}, sink, passthrough, accepted.schema)
 
 
 def _paired(part: Part, waiting: list[ToolCall]) -> Part:
@@ -75,7 +76,7 @@ async def earlier(call: GatewayCall, accepted: ParsedRequest) -> list[Message]:
     """The stored conversation that a request carries on."""
     if call.exchange.headers.get(SESSION):
         return await call.client.session(_session(call, accepted)).amessages()
-    turns, id = [], accepted.previous
+    turns, id = [], accepted.previous_response_id
     while id:
         turns.append((found := await _kept(call, id)).messages)
         id = found.head.fields.get("previous")
@@ -87,7 +88,7 @@ async def resolved(call: GatewayCall, accepted: ParsedRequest) -> list[Message]:
     messages, seen = [], set[str]()
     for message in accepted.messages:
         items = [part for part in message.parts if isinstance(part, Opaque)]
-        ids = dict.fromkeys(id for item in items if (id := referred(item.native)) and id not in seen)
+        ids = dict.fromkeys(id for item in items if (id := find_referenced_response(item.native)) and id not in seen)
         seen |= ids.keys()
         turns = [(await _kept(call, id)).messages[-1] for id in ids] or [message]
         if ids:  # The caller's answers to the provider's own tools stand in the same turn.

@@ -1,1 +1,4 @@
-"""The API formats that callers speak: each reads a request and writes a response."""
+"""The API formats that callers speak. Each format has a package that parses a request and writes a response.
+
+This is the reverse of `segue.wire`, which writes requests to providers and parses their responses.
+"""

@@ -1,16 +1,34 @@
-"""The formats that the gateway takes."""
+"""The four API formats that the gateway accepts."""
 
-from segue.gateway.formats.anthropic_messages import parse_request as messages
-from segue.gateway.formats.anthropic_messages.write_response import MessagesAnswer
-from segue.gateway.formats.gemini import parse_request as gemini
-from segue.gateway.formats.gemini.write_response import GeminiAnswer
-from segue.gateway.formats.openai_chat import parse_request as chat
-from segue.gateway.formats.openai_chat.write_response import ChatAnswer
-from segue.gateway.formats.openai_responses import parse_request as responses
-from segue.gateway.formats.openai_responses.write_response import ResponsesAnswer
-from segue.gateway.formats.writing import InboundFormat
+from collections.abc import Callable
 
-CHAT = InboundFormat(chat.accept, ChatAnswer)
-RESPONSES = InboundFormat(responses.accept, ResponsesAnswer)
-MESSAGES = InboundFormat(messages.accept, MessagesAnswer, flags="anthropic-beta")
-GEMINI = InboundFormat(gemini.accept, GeminiAnswer)
+from msgspec import Struct
+
+from segue.gateway.formats.anthropic_messages.parse_request import parse_messages_request
+from segue.gateway.formats.anthropic_messages.write_response import MessagesWriter
+from segue.gateway.formats.gemini.parse_request import parse_gemini_request
+from segue.gateway.formats.gemini.write_response import GeminiWriter
+from segue.gateway.formats.openai_chat.parse_request import parse_chat_request
+from segue.gateway.formats.openai_chat.write_response import ChatWriter
+from segue.gateway.formats.openai_responses.parse_request import parse_responses_request
+from segue.gateway.formats.openai_responses.write_response import ResponsesWriter
+from segue.gateway.formats.parsed_request import ParsedRequest
+from segue.gateway.formats.response_writer import ResponseWriter
+
+
+class InboundFormat(Struct, frozen=True):
+    """One API format, as a server speaks it."""
+
+    parse_request: Callable[[bytes], ParsedRequest]
+    """Parses a body. For a malformed one it raises an `InputError`, or whatever Python raises on meeting a value of the
+    wrong type, such as a `KeyError` or a `TypeError`."""
+    writer: type[ResponseWriter]
+    """The class that writes responses and errors."""
+    feature_header: str = ""
+    """The header in which callers turn on features of the provider, if the format has one."""
+
+
+CHAT = InboundFormat(parse_chat_request, ChatWriter)
+RESPONSES = InboundFormat(parse_responses_request, ResponsesWriter)
+MESSAGES = InboundFormat(parse_messages_request, MessagesWriter, feature_header="anthropic-beta")
+GEMINI = InboundFormat(parse_gemini_request, GeminiWriter)

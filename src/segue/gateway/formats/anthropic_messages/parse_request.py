@@ -1,146 +1,105 @@
-"""A caller's Messages request."""
+"""Parsing a Messages request: its system prompt, tools and options. `parse_messages` reads the conversation."""
 
-import base64
 from typing import Any
 
 from segue.core.json import Json
-from segue.core.messages import File, Image, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult, make_media
-from segue.core.passthrough import Original, Passthrough
-from segue.core.tools import Tool
-from segue.gateway.formats.parsing import (
-    UNREADABLE,
-    ParsedRequest,
-    Source,
-    attach_source,
-    each,
-    items_of,
-    level_for,
-    level_of,
-    message_from,
-    opened,
-    rest,
-    system_from,
-    take,
-    text,
-    tool_from,
-)
-from segue.gateway.formats.reasoning_envelope import BLANK, is_carrier
-from segue.wire.anthropic_messages.decode import native_of_call
+from segue.gateway.formats.anthropic_messages.parse_messages import parse_turn, to_blocks
+from segue.gateway.formats.body import decode_body
+from segue.gateway.formats.fields import find_unknown_names, require_list, require_string
+from segue.gateway.formats.parsed_request import ParsedRequest
+from segue.gateway.formats.reasoning_levels import level_from_budget, level_from_effort
+from segue.gateway.formats.request_builder import RequestBuilder
 from segue.wire.anthropic_messages.encode import API
 
-_BILLING = "x-anthropic-billing-header:"
-"""Claude Code opens its system prompt with this block, whose changing text would defeat every other prompt cache."""
+_BILLING_PREFIX = "x-anthropic-billing-header:"
+"""Claude Code starts its system prompt with such a block. Its text changes, which would defeat other prompt caches."""
+_DEFAULT_THINKING_BUDGET = 16_000
+"""The budget that is assumed when thinking is turned on with neither a budget nor an effort."""
+_OPTION_BY_FIELD = {"temperature": "temperature", "top_p": "top_p", "stop_sequences": "stop"}
+_TOOL_CHOICE_BY_TYPE = {"any": "required", "none": "none"}
+_SYSTEM_BLOCK_FIELDS = frozenset({"type", "text"})
+_PLAIN_TOOL_FIELDS = frozenset({"name", "description", "input_schema"})
+_TOOL_FIELDS = _PLAIN_TOOL_FIELDS | {"type"}
+_TOOL_CHOICE_FIELDS = frozenset({"type", "name"})
 
 
-def accept(data: bytes) -> ParsedRequest:
-    """The request in a body."""
-    body = opened(data, "messages", "tools")
-    passed = Passthrough(api=API, model=text(body.pop("model")))
-    accepted = ParsedRequest(passed=passed, stream=bool(body.pop("stream", False)))
-    system = _blocks(given := body.pop("system", []))
-    if len(kept := [block for block in system if not block["text"].startswith(_BILLING)]) < len(system):
-        passed.dropped = [*passed.dropped, "the billing header in the system prompt"]
-    source = Source(
-        given if kept == system else kept, tuple(name for block in kept for name in rest(block, "type", "text"))
-    )
-    accepted.messages = system_from(accepted.originals, [block["text"] for block in kept], source)
-    for messages in each(items_of(body.pop("messages")), _messages, accepted.originals):
-        accepted.messages += messages
-    for tool in each(items_of(body.pop("tools", None)), _tool, accepted.originals):
-        if isinstance(tool, Tool):
-            accepted.tools.append(tool)
-        else:
-            passed.provider_tools = [*passed.provider_tools, tool]
-    _settings(body, accepted)
-    return accepted
+def parse_messages_request(data: bytes) -> ParsedRequest:
+    """Parse the body of a Messages request."""
+    body = decode_body(data, item_lists=("messages", "tools"))
+    builder = RequestBuilder(api=API, model=require_string(body.pop("model")))
+    stream = bool(body.pop("stream", False))
+    if "system" in body:
+        _parse_system_prompt(body.pop("system"), builder)
+    for turn in require_list(body.pop("messages")):
+        parse_turn(turn, builder)
+    for tool in require_list(body.pop("tools", [])):
+        _parse_tool(tool, builder)
+    _parse_options(body, builder)
+    return builder.build(body, stream)
 
 
-def _settings(body: Json, accepted: ParsedRequest) -> None:
-    passed, options = accepted.passed, accepted.options
-    options |= take(body, temperature="temperature", top_p="top_p", stop="stop_sequences")
-    if (limit := body.pop("max_tokens", None)) is not None:
-        options["max_tokens"] = limit or 1  # Zero only warms the cache.
-    options["user"] = body.get("metadata", {}).get("user_id")
-    if choice := body.pop("tool_choice", None):
-        name = (
-            choice.get("name")
-            if choice.get("name") not in [tool.get("name") for tool in passed.provider_tools]
-            else None
-        )
-        options["tool_choice"] = name or {"any": "required", "none": "none"}.get(choice["type"], "auto")
-        passed.tool_choice = {"tool_choice": choice}
-        passed.untranslatable = [*passed.untranslatable, *(rest(choice, "type", "name"))]
-    config, thinking = dict(body.pop("output_config", {})), body.pop("thinking", {})
-    if format := config.pop("format", None):
-        passed.output, accepted.schema = {"output_config": {"format": format}}, dict(format["schema"])
-    if effort := config.pop("effort", None):
-        passed.reasoning["output_config"] = {"effort": effort}
+def _parse_system_prompt(system: Any, builder: RequestBuilder) -> None:
+    all_blocks = to_blocks(system)
+    blocks = [block for block in all_blocks if not block["text"].startswith(_BILLING_PREFIX)]
+    if len(blocks) < len(all_blocks):
+        builder.dropped.append("the billing header in the system prompt")
+        system = blocks
+    unknown_names = [name for block in blocks for name in find_unknown_names(block, _SYSTEM_BLOCK_FIELDS)]
+    builder.add_system_prompt([block["text"] for block in blocks], system, unknown_names)
+
+
+def _parse_tool(tool: Json, builder: RequestBuilder) -> None:
+    if tool.get("type") not in (None, "custom"):
+        builder.provider_tools.append(tool)
+        return
+    is_plain = tool.keys() == _PLAIN_TOOL_FIELDS and type(tool["description"]) is str
+    is_plain = is_plain and type(tool["input_schema"]) is dict
+    wire = None if is_plain else tool
+    unknown_names = find_unknown_names(tool, _TOOL_FIELDS)
+    builder.add_tool(tool["name"], tool.get("description"), tool.get("input_schema"), wire, unknown_names)
+
+
+def _parse_options(body: Json, builder: RequestBuilder) -> None:
+    """Take the fields that Segue has options for out of the body."""
+    builder.take_options(body, _OPTION_BY_FIELD)
+    if "max_tokens" in body:
+        builder.options["max_tokens"] = body.pop("max_tokens") or 1  # Callers send zero only to warm the cache.
+    builder.options["user"] = body.get("metadata", {}).get("user_id")
+
+    tool_choice = body.pop("tool_choice", None)
+    if tool_choice:
+        _parse_tool_choice(tool_choice, builder)
+
+    output_config = dict(body.pop("output_config", {}))
+    output_format = output_config.pop("format", None)
+    if output_format:
+        builder.output = {"output_config": {"format": output_format}}
+        builder.schema = dict(output_format["schema"])
+    _parse_reasoning(body.pop("thinking", {}), output_config.pop("effort", None), builder)
+    if output_config:
+        body["output_config"] = output_config
+
+
+def _parse_tool_choice(choice: Json, builder: RequestBuilder) -> None:
+    name = choice.get("name")
+    provider_tool_names = [tool.get("name") for tool in builder.provider_tools]
+    if name and name not in provider_tool_names:
+        builder.options["tool_choice"] = name
+    else:
+        builder.options["tool_choice"] = _TOOL_CHOICE_BY_TYPE.get(choice["type"], "auto")
+    builder.tool_choice = {"tool_choice": choice}
+    builder.untranslatable += find_unknown_names(choice, _TOOL_CHOICE_FIELDS)
+
+
+def _parse_reasoning(thinking: Json, effort: object, builder: RequestBuilder) -> None:
+    if effort:
+        builder.reasoning["output_config"] = {"effort": effort}
     if thinking:
-        passed.reasoning["thinking"] = thinking
+        builder.reasoning["thinking"] = thinking
+
     if thinking.get("type") == "disabled":
-        options["reasoning"] = "off"
-    elif thinking or effort:
-        options["reasoning"] = level_of(effort) or level_for(thinking.get("budget_tokens", 16_000))
-    passed.fields = body | {"output_config": config} if config else body
-
-
-def _blocks(content: Any) -> list[Json]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
-
-
-def _tool(wire: Json, originals: list[Original]) -> Tool | Json:
-    if wire.get("type") not in (None, "custom"):
-        return wire
-    source = Source(wire, tuple(rest(wire, "type", "name", "description", "input_schema")))
-    return tool_from(originals, source, wire["name"], wire.get("description"), wire.get("input_schema"))
-
-
-def _messages(wire: Json, originals: list[Original]) -> list[Message]:
-    """A message for each tool result of a turn, then one for the rest."""
-    messages, others, unknown = [], [], rest(wire, "role", "content")
-    beside = {name: wire[name] for name in unknown}
-    for given in _blocks(wire.get("content", []) if beside else wire["content"]):
-        block = {key: value for key, value in given.items() if value is not None or key == "content"}
-        if block["type"] == "tool_result":
-            messages.append(_result(block, originals))
-        else:
-            others.append(block)
-    if others or beside:
-        parts = [_part(block, unknown) for block in others]
-        seals = [b.get("signature") or b.get("data") or BLANK for b in others if b["type"].endswith("thinking")]
-        source = Source(others, tuple(unknown), beside)
-        messages.append(message_from(API, originals, wire["role"], parts, source, list(filter(is_carrier, seals))))
-    return messages
-
-
-def _result(block: Json, originals: list[Original]) -> Message:
-    content: Any = block.get("content") or ""
-    unknown = rest(block, "type", "tool_use_id", "content", "is_error")
-    if not isinstance(content, str):
-        parts = [_part(inner, unknown) for inner in content]
-        content = tuple(part if isinstance(part, Text | Image | File) else UNREADABLE for part in parts)
-    result = ToolResult(text(block["tool_use_id"]), content, bool(block.get("is_error")))
-    return attach_source(Message("tool", (result,)), Source([block], tuple(unknown)), originals)
-
-
-def _part(block: Json, unknown: list[str]) -> Part:
-    kind, source = block["type"], block.get("source")
-    if kind == "text":
-        unknown += rest(block, "type", "text", "citations", "parsed_output")
-        return Text(text(block["text"]), {"citations": block["citations"]} if block.get("citations") else None)
-    if kind == "thinking":
-        return Reasoning(text(block["thinking"]), {"signature": block.get("signature")})
-    if kind == "redacted_thinking":
-        return Reasoning("", {"data": block["data"]})
-    if kind == "tool_use":
-        unknown += rest(block, "type", "id", "name", "input", "caller", "toolset_name")
-        return ToolCall(text(block["id"]), text(block["name"]), dict(block["input"]), None, native_of_call(block))
-    if kind in ("image", "document") and source and source["type"] in ("url", "base64", "text"):
-        unknown += rest(block, "type", "source")
-        if source["type"] == "url":
-            return (Image if kind == "image" else File)(url=text(source["url"]))
-        if source["type"] == "text":
-            return Text(text(source["data"]))
-        return make_media(base64.b64decode(source["data"] + "=="), text(source["media_type"]))
-    unknown.append(text(kind))
-    return Opaque({key: value for key, value in block.items() if key != "cache_control"})
+        builder.options["reasoning"] = "off"
+    elif effort:
+        builder.options["reasoning"] = level_from_effort(effort)
+    elif thinking:
+        builder.options["reasoning"] = level_from_budget(thinking.get("budget_tokens", _DEFAULT_THINKING_BUDGET))

@@ -1,106 +1,168 @@
-"""A reply for a caller of Messages. The carrier travels as the signature of a thinking block."""
+"""Writing a reply as a Messages response. The reasoning envelope travels as the signature of a thinking block."""
+
+from http import HTTPStatus
 
 from segue.core.json import Json, dumps
-from segue.core.messages import Media, Opaque
-from segue.core.replies import Reply
-from segue.gateway.formats.reasoning_envelope import BLANK
-from segue.gateway.formats.writing import HttpError, ResponseWriter, others, whole_calls
+from segue.core.messages import Media, Opaque, ToolCall
+from segue.core.replies import Reply, Usage
+from segue.gateway.errors import HttpError
+from segue.gateway.formats.fields import drop_fields
+from segue.gateway.formats.parsed_request import ParsedRequest
+from segue.gateway.formats.reasoning_envelope import EMPTY_ENVELOPE
+from segue.gateway.formats.response_writer import BlockKind, ResponseWriter, decode_provider_fields, find_complete_calls
 from segue.wire.anthropic_messages.encode import API
 
-_STOPS = {"stop": "end_turn", "tool_calls": "tool_use", "content_filter": "refusal"}
-_ERRORS = {401: "authentication_error", 402: "billing_error", 403: "permission_error", 404: "not_found_error"}
-_ERRORS |= {413: "request_too_large", 429: "rate_limit_error"}
-_DELTA = b'event: content_block_delta\ndata: {"type":"content_block_delta","index":%d,"delta":{"type":"%s_delta","%s":%s}}\n\n'  # noqa: E501
+_STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "content_filter": "refusal"}
+_ERROR_TYPE_BY_STATUS: dict[int, str] = {
+    HTTPStatus.UNAUTHORIZED: "authentication_error",
+    HTTPStatus.PAYMENT_REQUIRED: "billing_error",
+    HTTPStatus.FORBIDDEN: "permission_error",
+    HTTPStatus.NOT_FOUND: "not_found_error",
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE: "request_too_large",
+    HTTPStatus.TOO_MANY_REQUESTS: "rate_limit_error",
+}
+_FIELDS_SEGUE_WRITES = frozenset({"id", "type", "role", "model", "content", "usage", "delta"})
+"""The fields of the provider's message that are not handed on as they are."""
+_DELTA_EVENT = (
+    b"event: content_block_delta\n"
+    b'data: {"type":"content_block_delta","index":%d,"delta":{"type":"%s_delta","%s":%s}}\n\n'
+)
+"""A stream is mostly deltas, so they are filled into this template, which is faster than encoding a dict."""
 
 
-class MessagesAnswer(ResponseWriter):
-    """Content blocks, one open at a time."""
+class MessagesWriter(ResponseWriter):
+    """Writes a reply as content blocks, of which one is open at a time."""
 
     api = API
-    shows = True
+    shows_native_fields = True
 
-    def _event(self, kind: str, **fields: object) -> None:
-        self.emit({"type": kind, **fields}, kind)
+    def __init__(self, request: ParsedRequest) -> None:
+        super().__init__(request)
+        self._blocks: list[Json] = []
+        """The blocks that are complete. Their number is the index of the open block."""
 
-    def _message(self, usage: Json) -> Json:
-        head = {"id": f"msg_{self.id}", "type": "message", "role": "assistant", "model": self.model}
-        return head | {"content": self._content, "stop_reason": None, "stop_sequence": None, "usage": usage}
+    def start(self, input_tokens: int) -> None:
+        usage = {"input_tokens": input_tokens, "output_tokens": 0}
+        self._emit_event("message_start", message=self._build_message(usage))
 
-    def _block(self, block: Json) -> None:
-        """Write a block that is already whole. Clients take a call's input only from deltas."""
-        index, has_input = len(self._content), "input" in block
-        self._event("content_block_start", index=index, content_block=block | {"input": {}} if has_input else block)
-        if has_input:
-            self._more(type="input_json_delta", partial_json=dumps(block["input"]).decode())
-        self._end(block)
+    def write_block_start(self, kind: BlockKind) -> None:
+        if kind == "text":
+            self._start_block({"type": "text", "text": ""})
+        else:
+            self._start_block({"type": "thinking", "thinking": "", "signature": ""})
 
-    def _more(self, **delta: object) -> None:
-        self._event("content_block_delta", index=len(self._content), delta=delta)
+    def write_delta(self, kind: BlockKind, text: str) -> None:
+        field = b"text" if kind == "text" else b"thinking"
+        self.output.append(_DELTA_EVENT % (len(self._blocks), field, field, dumps(text)))
 
-    def _end(self, block: Json) -> None:
-        self._event("content_block_stop", index=len(self._content))
-        self._content.append(block)
+    def write_block_end(self, kind: BlockKind, text: str, native: Json) -> None:
+        if kind == "text":
+            for citation in native.get("citations", ()):
+                self._emit_delta(type="citations_delta", citation=citation)
+            self._stop_block({"type": "text", "text": text} | native)
+        else:
+            envelope = self.make_envelope()
+            self._emit_delta(type="signature_delta", signature=envelope)
+            self._stop_block({"type": "thinking", "thinking": text, "signature": envelope})
 
-    def heartbeat(self) -> None:
-        self._event("ping")
-
-    def start(self, input: int) -> None:
-        self._content: list[Json] = []
-        self._event("message_start", message=self._message({"input_tokens": input, "output_tokens": 0}))
-
-    def open(self, thought: bool) -> None:
-        block = {"type": "thinking", "thinking": "", "signature": ""} if thought else {"type": "text", "text": ""}
-        self._event("content_block_start", index=len(self._content), content_block=block)
-
-    def delta(self, thought: bool, text: str) -> None:
-        kind = b"thinking" if thought else b"text"
-        self.out.append(_DELTA % (len(self._content), kind, kind, dumps(text)))
-
-    def close(self, thought: bool, text: str, native: Json) -> None:
-        if thought:
-            self._more(type="signature_delta", signature=(carrier := self.carrier()))
-            return self._end({"type": "thinking", "thinking": text, "signature": carrier})
-        for citation in native.get("citations", ()):
-            self._more(type="citations_delta", citation=citation)
-        return self._end({"type": "text", "text": text} | native)
-
-    def part(self, part: Media | Opaque) -> None:
+    def write_part(self, part: Media | Opaque) -> None:
         if isinstance(part, Opaque):
-            return self._block(part.native)
-        notice = f"[The model made {part.media_type}, which this API cannot carry.]"
-        return self._block({"type": "text", "text": notice})
+            self._write_whole_block(part.native)
+        else:
+            notice = f"[The model made {part.media_type}, which this API cannot carry.]"
+            self._write_whole_block({"type": "text", "text": notice})
 
     def finish(self, reply: Reply) -> Json:
-        calls, cut = whole_calls(reply)
-        # Clients take the last block for the answer, so nothing follows the text unless a call does.
-        if calls and (carrier := self.carrier(reply)) != BLANK:
-            self._block({"type": "redacted_thinking", "data": carrier})
+        calls = find_complete_calls(reply)
+        # Callers take the last block for the answer. So an envelope may follow the text only if a call follows too.
+        if calls:
+            envelope = self.make_envelope(reply)
+            if envelope != EMPTY_ENVELOPE:
+                self._write_whole_block({"type": "redacted_thinking", "data": envelope})
         for call in calls:
-            native = call.native if self.own and call.native else {}
-            self._block({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments} | native)
-        raw = reply.raw_stop if self.own and reply.stop != "tool_calls" else None  # Emulated calls end in `end_turn`.
-        reason = "max_tokens" if cut else raw or _STOPS.get(reply.stop, "max_tokens")
-        theirs = self.theirs(reply)
-        beside = others(theirs, "id", "type", "role", "model", "content", "usage", "delta")
-        ending: Json = {"stop_sequence": None} | theirs.get("delta", beside) | {"stop_reason": reason}
-        used = reply.usage
-        usage = (theirs.get("usage") or {}) | {
-            "input_tokens": max(used.input - used.cache_read - used.cache_write, 0),
-            "cache_read_input_tokens": used.cache_read,
-            "cache_creation_input_tokens": used.cache_write,
-            "output_tokens": used.output,
-            "output_tokens_details": {"thinking_tokens": used.reasoning},
-        }
-        self.emit(beside | {"type": "message_delta", "delta": ending, "usage": usage}, "message_delta")
-        self._event("message_stop")
-        return self._message(usage) | ending
+            self._write_call(call)
 
-    def fail(self, failure: HttpError) -> None:
-        self.emit(self.error(failure), "error")
+        provider_fields = decode_provider_fields(reply)
+        extra_fields = drop_fields(provider_fields, _FIELDS_SEGUE_WRITES)
+        # A provider's stream says how it stopped under `delta`. A whole message says so at the top level.
+        stop_fields: Json = {"stop_sequence": None} | provider_fields.get("delta", extra_fields)
+        stop_fields["stop_reason"] = self._choose_stop_reason(reply, calls)
+        usage = (provider_fields.get("usage") or {}) | _build_usage(reply.usage)
+
+        self.emit(extra_fields | {"type": "message_delta", "delta": stop_fields, "usage": usage}, "message_delta")
+        self._emit_event("message_stop")
+        return self._build_message(usage) | stop_fields
+
+    def write_heartbeat(self) -> None:
+        self._emit_event("ping")
+
+    def write_error(self, error: HttpError) -> None:
+        self.emit(self.build_error_body(error), "error")
 
     @staticmethod
-    def error(failure: HttpError) -> Json:
-        kind = _ERRORS.get(failure.status, "invalid_request_error" if failure.status < 500 else "api_error")
-        # Claude Code compacts its history on these words.
-        message = f"prompt is too long: {failure.message}" if failure.kind == "context_length" else failure.message
-        return {"type": "error", "error": {"type": kind, "message": message}}
+    def build_error_body(error: HttpError) -> Json:
+        default_type = "api_error" if error.is_server_error else "invalid_request_error"
+        error_type = _ERROR_TYPE_BY_STATUS.get(error.status, default_type)
+        message = error.message
+        if error.kind == "context_length":
+            message = f"prompt is too long: {message}"  # Claude Code shortens its history when it sees these words.
+        return {"type": "error", "error": {"type": error_type, "message": message}}
+
+    def _choose_stop_reason(self, reply: Reply, complete_calls: list[ToolCall]) -> str:
+        if len(complete_calls) < len(reply.message.tool_calls):
+            return "max_tokens"
+        # The model's own reason is wrong for emulated calls, which end in `end_turn`.
+        if self.is_same_format and reply.raw_stop and reply.stop != "tool_calls":
+            return reply.raw_stop
+        return _STOP_REASONS.get(reply.stop, "max_tokens")
+
+    def _write_call(self, call: ToolCall) -> None:
+        block: Json = {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
+        if self.is_same_format and call.native:
+            block |= call.native
+        self._write_whole_block(block)
+
+    def _write_whole_block(self, block: Json) -> None:
+        if "input" in block:  # Callers read the input of a call only from deltas.
+            self._start_block(block | {"input": {}})
+            self._emit_delta(type="input_json_delta", partial_json=dumps(block["input"]).decode())
+        else:
+            self._start_block(block)
+        self._stop_block(block)
+
+    def _start_block(self, block: Json) -> None:
+        self._emit_event("content_block_start", index=len(self._blocks), content_block=block)
+
+    def _emit_delta(self, **delta: object) -> None:
+        self._emit_event("content_block_delta", index=len(self._blocks), delta=delta)
+
+    def _stop_block(self, block: Json) -> None:
+        self._emit_event("content_block_stop", index=len(self._blocks))
+        self._blocks.append(block)
+
+    def _emit_event(self, event_type: str, **fields: object) -> None:
+        self.emit({"type": event_type, **fields}, event_type)
+
+    def _build_message(self, usage: Json) -> Json:
+        return {
+            "id": f"msg_{self.response_id}",
+            "type": "message",
+            "role": "assistant",
+            "model": self.model,
+            "content": self._blocks,
+            "stop_reason": None,
+            "stop_sequence": None,
+            "usage": usage,
+        }
+
+
+def _build_usage(usage: Usage) -> Json:
+    # Unlike Segue, Anthropic does not count cached tokens as input.
+    uncached_tokens = max(usage.input - usage.cache_read - usage.cache_write, 0)
+    return {
+        "input_tokens": uncached_tokens,
+        "cache_read_input_tokens": usage.cache_read,
+        "cache_creation_input_tokens": usage.cache_write,
+        "output_tokens": usage.output,
+        "output_tokens_details": {"thinking_tokens": usage.reasoning},
+    }

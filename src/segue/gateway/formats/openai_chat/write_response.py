@@ -1,96 +1,124 @@
-"""A reply for a caller of Chat Completions. The carrier travels in `reasoning_details`, as OpenRouter's data does."""
+"""Writing a reply as a Chat Completions response.
+
+The reasoning envelope travels in `reasoning_details`, the field that OpenRouter uses for encrypted reasoning.
+"""
 
 from segue.core.json import Json, dumps
-from segue.core.messages import Image, Media, Opaque
-from segue.core.replies import Reply
-from segue.gateway.formats.reasoning_envelope import BLANK
-from segue.gateway.formats.writing import HttpError, ResponseWriter, arguments_of, others
+from segue.core.messages import Image, Media, Opaque, ToolCall
+from segue.core.replies import Reply, Usage
+from segue.gateway.formats.fields import drop_fields
+from segue.gateway.formats.openai_errors import build_openai_error
+from segue.gateway.formats.parsed_request import ParsedRequest
+from segue.gateway.formats.reasoning_envelope import EMPTY_ENVELOPE
+from segue.gateway.formats.response_writer import BlockKind, ResponseWriter, decode_provider_fields, encode_arguments
 from segue.wire.encoding import data_url
 from segue.wire.openai_chat.encode import API
 
-_WRITTEN = (
-    "role content refusal reasoning reasoning_content reasoning_details tool_calls function_call images audio".split()
+_CHUNK_OBJECT = "chat.completion.chunk"
+_DELTA_EVENT = b'data: %s,"choices":[{"index":0,"delta":{"%s":%s},"finish_reason":null}]}\n\n'
+"""A stream is mostly deltas, so they are filled into this template, which is faster than encoding a dict."""
+_MESSAGE_FIELDS_SEGUE_WRITES = frozenset(
+    "role content refusal reasoning reasoning_content reasoning_details tool_calls function_call images audio "
+    "extra_content".split()
 )
-_WRITTEN += ["extra_content"]
-_TYPES = {401: "authentication_error", 402: "insufficient_quota", 403: "permission_error", 429: "rate_limit_error"}
-_CODES = {"context_length": "context_length_exceeded", "rate_limit": "rate_limit_exceeded", "key": "invalid_api_key"}
-_CODES |= {"budget": "insufficient_quota", "model": "model_not_found"}
+"""The fields of the provider's message that are not handed on, because Segue writes their content itself."""
 
 
-def openai_error(failure: HttpError) -> Json:
-    """An error as both of OpenAI's formats have it."""
-    kind = _TYPES.get(failure.status, "invalid_request_error" if failure.status < 500 else "server_error")
-    code, message = _CODES.get(failure.kind, kind if failure.status >= 500 else failure.kind), failure.message
-    if failure.kind == "context_length":
-        message = f"Your input exceeds the context window of this model (its maximum context length). {message}"
-    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
-
-
-class ChatAnswer(ResponseWriter):
-    """One message, whatever the order of its parts."""
+class ChatWriter(ResponseWriter):
+    """Writes a reply as one message. The format has no blocks, so the order of the parts is lost."""
 
     api = API
-    error = staticmethod(openai_error)
+    build_error_body = staticmethod(build_openai_error)
 
-    def _head(self, kind: str) -> Json:
-        return {"id": f"chatcmpl-{self.id}", "object": kind, "created": self.created, "model": self.model}
-
-    def _chunk(self, delta: Json) -> None:
-        if self.stream:
-            choice = {"index": 0, "delta": delta, "finish_reason": None}
-            self.emit(self._head("chat.completion.chunk") | {"choices": [choice]})
-
-    def start(self, input: int) -> None:
+    def __init__(self, request: ParsedRequest) -> None:
+        super().__init__(request)
         self._message: Json = {"role": "assistant", "content": None}
-        if self.stream:
-            self._opening = (
-                b'data: %s,"choices":[{"index":0,"delta":{' % dumps(self._head("chat.completion.chunk"))[:-1]
-            )
-            self._chunk({"role": "assistant", "content": ""})
+        self._chunk_opening = b""
+        """The JSON of the fields that every chunk starts with, without the closing brace."""
 
-    def delta(self, thought: bool, text: str) -> None:
-        field = b"reasoning_content" if thought else b"content"
-        self.out.append(b'%s"%s":%s},"finish_reason":null}]}\n\n' % (self._opening, field, dumps(text)))
+    def start(self, input_tokens: int) -> None:
+        if self.request.stream:
+            self._chunk_opening = dumps(self._build_header(_CHUNK_OBJECT)).removesuffix(b"}")
+            self._emit_delta({"role": "assistant", "content": ""})
 
-    def close(self, thought: bool, text: str, native: Json) -> None:
+    def write_delta(self, kind: BlockKind, text: str) -> None:
+        field = b"content" if kind == "text" else b"reasoning_content"
+        self.output.append(_DELTA_EVENT % (self._chunk_opening, field, dumps(text)))
+
+    def write_block_end(self, kind: BlockKind, text: str, native: Json) -> None:
         if text:
-            field = "reasoning_content" if thought else "content"
+            field = "content" if kind == "text" else "reasoning_content"
             self._message[field] = (self._message.get(field) or "") + text
 
-    def part(self, part: Media | Opaque) -> None:
+    def write_part(self, part: Media | Opaque) -> None:
         if isinstance(part, Image):
             images = self._message.setdefault("images", [])
-            images.append({"type": "image_url", "image_url": {"url": data_url(part)}, "index": len(images)})
-            self._chunk({"images": images[-1:]})
+            image = {"type": "image_url", "image_url": {"url": data_url(part)}, "index": len(images)}
+            images.append(image)
+            self._emit_delta({"images": [image]})
         elif isinstance(part, Media):
-            self._message["audio"] = {"id": f"audio_{self.id}", "data": part.data, "expires_at": 0, "transcript": ""}
-            self._chunk({"audio": self._message["audio"]})
+            audio = {"id": f"audio_{self.response_id}", "data": part.data, "expires_at": 0, "transcript": ""}
+            self._message["audio"] = audio
+            self._emit_delta({"audio": audio})
 
     def finish(self, reply: Reply) -> Json:
-        if (carrier := self.carrier(reply)) != BLANK:
-            self._message["reasoning_details"] = [{"type": "reasoning.encrypted", "data": carrier, "index": 0}]
-            self._chunk({"reasoning_details": self._message["reasoning_details"]})
+        self._write_envelope(reply)
         for index, call in enumerate(reply.message.tool_calls):
-            wire = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments_of(call)}}
-            self._message.setdefault("tool_calls", []).append(wire)
-            self._chunk({"tool_calls": [wire | {"index": index}]})
-        used, finish = reply.usage, "length" if reply.stop == "other" else reply.stop
-        usage = {
-            "prompt_tokens": used.input,
-            "completion_tokens": used.output,
-            "total_tokens": used.input + used.output,
-            "prompt_tokens_details": {"cached_tokens": used.cache_read, "cache_write_tokens": used.cache_write},
-            "completion_tokens_details": {"reasoning_tokens": used.reasoning},
+            self._write_call(index, call)
+
+        provider_fields = decode_provider_fields(reply)
+        provider_choice = provider_fields["choices"][0] if provider_fields else {}
+        provider_message = provider_choice.get("delta" if self.request.stream else "message") or {}
+        provider_usage = provider_fields.pop("usage", None) or {}
+
+        extra_message_fields = drop_fields(provider_message, _MESSAGE_FIELDS_SEGUE_WRITES)
+        finish_reason = "length" if reply.stop == "other" else reply.stop
+        choice = drop_fields(provider_choice, ("message", "delta")) | {"index": 0, "finish_reason": finish_reason}
+        usage = provider_usage | _build_usage(reply.usage)
+
+        if self.request.stream:
+            header = self._build_header(_CHUNK_OBJECT)
+            self.emit(provider_fields | header | {"choices": [choice | {"delta": extra_message_fields}]})
+            if self.request.include_usage:
+                self.emit(header | {"choices": [], "usage": usage})
+            self.output.append(b"data: [DONE]\n\n")
+
+        choice = {"native_finish_reason": reply.raw_stop} | choice | {"message": self._message | extra_message_fields}
+        return provider_fields | self._build_header("chat.completion") | {"choices": [choice], "usage": usage}
+
+    def _write_envelope(self, reply: Reply) -> None:
+        envelope = self.make_envelope(reply)
+        if envelope != EMPTY_ENVELOPE:
+            details = [{"type": "reasoning.encrypted", "data": envelope, "index": 0}]
+            self._message["reasoning_details"] = details
+            self._emit_delta({"reasoning_details": details})
+
+    def _write_call(self, index: int, call: ToolCall) -> None:
+        function = {"name": call.name, "arguments": encode_arguments(call)}
+        wire_call: Json = {"id": call.id, "type": "function", "function": function}
+        self._message.setdefault("tool_calls", []).append(wire_call)
+        self._emit_delta({"tool_calls": [wire_call | {"index": index}]})
+
+    def _emit_delta(self, delta: Json) -> None:
+        if self.request.stream:
+            choice = {"index": 0, "delta": delta, "finish_reason": None}
+            self.emit(self._build_header(_CHUNK_OBJECT) | {"choices": [choice]})
+
+    def _build_header(self, object_type: str) -> Json:
+        """Build the fields that a body and every chunk start with."""
+        return {
+            "id": f"chatcmpl-{self.response_id}",
+            "object": object_type,
+            "created": self.created_at,
+            "model": self.model,
         }
-        theirs = self.theirs(reply)
-        given = theirs["choices"][0] if theirs else {}
-        inner = others(given.get("delta" if self.stream else "message") or {}, *_WRITTEN)
-        choice = others(given, "message", "delta") | {"index": 0, "finish_reason": finish}
-        usage = (theirs.pop("usage", None) or {}) | usage
-        if self.stream:
-            self.emit(theirs | self._head("chat.completion.chunk") | {"choices": [choice | {"delta": inner}]})
-            if self.accepted.echo.get("include_usage"):
-                self.emit(self._head("chat.completion.chunk") | {"choices": [], "usage": usage})
-            self.out.append(b"data: [DONE]\n\n")
-        choice = {"native_finish_reason": reply.raw_stop} | choice | {"message": self._message | inner}
-        return theirs | self._head("chat.completion") | {"choices": [choice], "usage": usage}
+
+
+def _build_usage(usage: Usage) -> Json:
+    return {
+        "prompt_tokens": usage.input,
+        "completion_tokens": usage.output,
+        "total_tokens": usage.input + usage.output,
+        "prompt_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
+    }
