@@ -19,7 +19,7 @@ def store(store_url):
     run(store.close())
 
 
-def said(*texts):
+def user_messages(*texts):
     return [Message("user", text) for text in texts]
 
 
@@ -34,7 +34,7 @@ def test_create_leaves_an_existing_session_as_it_is(store):
 def test_an_unknown_session_stays_unknown(store):
     run(store.update("s", {"a": 1}))
     run(store.clear("s", {"a": 1}))
-    assert not run(store.append("s", "", 0, said("x"), {"a": 1}))
+    assert not run(store.append("s", "", 0, user_messages("x"), {"a": 1}))
     assert not run(store.delete("s"))
     assert run(store.read("s")) is None
     assert run(store.heads()) == []
@@ -77,17 +77,17 @@ def test_any_text_is_a_distinct_id_user_and_holder(store):
 
 def test_append_needs_the_present_epoch_and_length(store):
     epoch = run(store.create("s", None, {})).epoch
-    assert run(store.append("s", epoch, 0, said("a", "b"), {"n": 1}))
+    assert run(store.append("s", epoch, 0, user_messages("a", "b"), {"n": 1}))
     for stale in [(epoch, 0), (epoch, 3), ("other", 2)]:
-        assert not run(store.append("s", *stale, said("x"), {"n": 2}))
+        assert not run(store.append("s", *stale, user_messages("x"), {"n": 2}))
     assert run(store.append("s", epoch, 2, [], {"m": 1}))
     head, messages = run(store.read("s"))
-    assert (head.length, head.fields, messages) == (2, {"n": 1, "m": 1}, said("a", "b"))
+    assert (head.length, head.fields, messages) == (2, {"n": 1, "m": 1}, user_messages("a", "b"))
 
 
 def test_read_skips_what_the_caller_has_only_within_an_epoch(store):
     epoch = run(store.create("s", None, {})).epoch
-    messages = said(*map(str, range(10_000)))
+    messages = user_messages(*map(str, range(10_000)))
     run(store.append("s", epoch, 0, messages, {}))
     for start in [0, 9_998, 10_000, 10_001]:
         assert run(store.read("s", epoch, start))[1] == messages[start:]
@@ -96,23 +96,23 @@ def test_read_skips_what_the_caller_has_only_within_an_epoch(store):
 
 def test_clear_begins_an_epoch_and_keeps_other_fields(store):
     old = run(store.create("s", "ada", {"model": "a", "summary": "old"}))
-    run(store.append("s", old.epoch, 0, said("a"), {}))
+    run(store.append("s", old.epoch, 0, user_messages("a"), {}))
     run(store.clear("s", {"summary": None}))
     head, messages = run(store.read("s"))
     assert (head.length, head.user, head.fields, messages) == (0, "ada", {"model": "a", "summary": None}, [])
-    assert not run(store.append("s", old.epoch, 0, said("late"), {}))
-    assert run(store.append("s", head.epoch, 0, said("b"), {}))
-    assert run(store.read("s", old.epoch, 1))[1] == said("b")
+    assert not run(store.append("s", old.epoch, 0, user_messages("late"), {}))
+    assert run(store.append("s", head.epoch, 0, user_messages("b"), {}))
+    assert run(store.read("s", old.epoch, 1))[1] == user_messages("b")
 
 
 def test_delete_leaves_nothing_for_a_namesake(store):
     old = run(store.create("s", "ada", {"a": 1}))
-    run(store.append("s", old.epoch, 0, said("a"), {}))
+    run(store.append("s", old.epoch, 0, user_messages("a"), {}))
     assert run(store.delete("s"))
     new = run(store.create("s", "bob", {}))
     assert (new.fields, new.length) == ({}, 0) and new.epoch != old.epoch
-    assert run(store.append("s", new.epoch, 0, said("b"), {}))
-    assert run(store.read("s"))[1] == said("b")
+    assert run(store.append("s", new.epoch, 0, user_messages("b"), {}))
+    assert run(store.read("s"))[1] == user_messages("b")
     assert run(store.heads("ada")) == []
 
 
@@ -126,7 +126,7 @@ def test_fields_share_nothing_with_the_caller(store):
 def test_a_field_that_is_not_json_stores_nothing(store):
     head = run(store.create("s", None, {}))
     with pytest.raises(TypeError):
-        run(store.append("s", head.epoch, 0, said("a"), {"good": 1, "bad": object()}))
+        run(store.append("s", head.epoch, 0, user_messages("a"), {"good": 1, "bad": object()}))
     assert run(store.read("s")) == (head, [])
 
 
@@ -156,7 +156,10 @@ def test_of_many_rivals_one_wins(store):
         heads = await asyncio.gather(*(store.create("s", None, {"n": n}) for n in range(150)))
         assert all(head == heads[0] for head in heads)
         assert sum(await asyncio.gather(*(store.lease("s", str(n), 60) for n in range(150)))) == 1
-        assert sum(await asyncio.gather(*(store.append("s", heads[0].epoch, 0, said("x"), {}) for _ in heads))) == 1
+        assert (
+            sum(await asyncio.gather(*(store.append("s", heads[0].epoch, 0, user_messages("x"), {}) for _ in heads)))
+            == 1
+        )
 
     asyncio.run(race())
 
@@ -169,7 +172,7 @@ def test_threads_with_their_own_loops_lose_nothing(store):
             while not stored:
                 head, messages = await store.read("s")
                 assert len(messages) == head.length
-                stored = await store.append("s", head.epoch, head.length, said(f"{name}{n}"), {})
+                stored = await store.append("s", head.epoch, head.length, user_messages(f"{name}{n}"), {})
             await store.update("s", {name: n})
 
     with ThreadPoolExecutor(4) as threads:
@@ -186,7 +189,7 @@ def test_cancelled_calls_leave_a_store_that_works(store):
             head, messages = await store.read("s")
             assert len(messages) == head.length == 2 * head.fields.get("turns", 0)
             fields = {"turns": head.length // 2 + 1}
-            task = asyncio.create_task(store.append("s", epoch, head.length, said("q", "a"), fields))
+            task = asyncio.create_task(store.append("s", epoch, head.length, user_messages("q", "a"), fields))
             for _ in range(steps):
                 await asyncio.sleep(0)
             task.cancel()

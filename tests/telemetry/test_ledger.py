@@ -18,8 +18,9 @@ from prometheus_client.parser import text_string_to_metric_families
 import segue
 from benchmarks import conversations
 from segue import Attempt, Usage
-from segue.storage.ledger.backends import MemoryLedger
-from segue.telemetry import record_queue as feeds
+from segue.storage import Query
+from segue.storage.ledger.memory import MemoryLedger
+from segue.telemetry import record_queue
 from tests.memory.test_memories import EMBED
 from tests.upstream import KEY, call, fail, says, whole
 
@@ -71,13 +72,12 @@ def test_every_store_gives_the_same_exact_report(connect, store_url):
 def test_in_memory_the_totals_stay_exact_and_the_size_bounded():
     ledger = MemoryLedger()
     asyncio.run(ledger.write([record(session=str(n), cost=0.001, latency=n) for n in range(30_000)]))
-    rows = asyncio.run(ledger.rows(segue.storage.ledger.backends.Query(0, 1e12, {})))
-    assert len(rows) <= ledger.RECENT + ledger.GROUPS + 1
-    assert segue.storage.ledger.totals.add_up(rows, ())[0].cost == 30
+    assert len(ledger.list_entries()) <= ledger.MAX_RECORDS + ledger.MAX_BUCKETS + 1
+    assert asyncio.run(ledger.read_totals(Query(0, 1e12, {})))[0].cost == 30
 
 
 def test_a_slow_or_broken_hook_holds_up_nothing_and_its_queue_is_bounded(client, monkeypatch, caplog):
-    monkeypatch.setattr(feeds, "MOST_QUEUED", 10)
+    monkeypatch.setattr(record_queue, "MAX_QUEUED_RECORDS", 10)
     release, slow, after_broken = threading.Event(), [], []
     client.on_attempt(lambda record: slow.append(record) or release.wait(30))
     client.on_attempt(lambda record: after_broken.append(record) or 1 / 0)
@@ -285,7 +285,7 @@ def test_the_response_cache_serves_identical_requests_of_one_user_and_key(connec
 
 
 def test_a_closed_client_stops_retrying_its_store_and_keeps_the_records(upstream, connect, private_redis, monkeypatch):
-    monkeypatch.setattr("segue.telemetry.record_queue._GATHER", 0.005)
+    monkeypatch.setattr("segue.telemetry.record_queue._BATCH_SECONDS", 0.005)
     client, before = connect(upstream.config(store=private_redis.url)), set(threading.enumerate())
     private_redis.kill()
     client.chat("Hi", model="chat/m")

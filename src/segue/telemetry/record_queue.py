@@ -1,4 +1,4 @@
-"""Records reach their readers off the call's path, in batches, through bounded queues."""
+"""Bounded queues that bring records to their readers in batches, so that no call waits for a reader."""
 
 import logging
 import os
@@ -13,114 +13,159 @@ from segue.core.replies import Attempt
 
 log = logging.getLogger("segue")
 
-MOST_QUEUED = 20_000
-_GATHER = 0.2
-"""Seconds for which records gather into a batch."""
-_IDLE_ROUNDS = 25
+BatchReader = Callable[[list[Attempt]], object]
 
-_feeds: "weakref.WeakSet[RecordQueue]" = weakref.WeakSet()
+MAX_QUEUED_RECORDS = 20_000
+
+_BATCH_SECONDS = 0.2
+"""How long records collect before they are delivered as one batch."""
+
+_RETRY_SLOWDOWN = 10
+"""How many times longer the wait is before a failed batch is delivered again."""
+
+_MAX_IDLE_ROUNDS = 25
+"""A queue's thread ends after this many waits without a record. A thread that lived on would keep its client alive."""
+
+_FLUSH_TIMEOUT_SECONDS = 10
+
+_all_queues: "weakref.WeakSet[RecordQueue]" = weakref.WeakSet()
 
 
 class RecordQueue:
-    """One reader's queue and thread, so that a slow or broken reader holds up neither a call nor another reader.
+    """One reader's queue and thread. A slow or broken reader holds up neither a call nor another reader.
 
-    With `keep`, a batch that the reader fails on is offered again.
+    Args:
+        name: What warnings call the reader, as the start of a sentence.
+        reader: Called with each batch, on another thread, and never twice at once.
+        retry: Whether a batch is delivered again after the reader has failed on it.
     """
 
-    def __init__(self, name: str, read: Callable[[list[Attempt]], object], keep: bool = False) -> None:
-        self._name, self._read, self._keep = name, read, keep
-        self.dropped = 0
-        self.failing = False
-        self.closed = False
-        """Its client is closed. What the reader has failed on waits for the next record, or for the program's end."""
+    def __init__(self, name: str, reader: BatchReader, *, retry: bool = False) -> None:
+        self._name = name
+        self._reader = reader
+        self._retry = retry
+        self._has_dropped_records = False
+        self._is_failing = False
+        self._is_paused = False
         self._reset()
-        _feeds.add(self)
+        _all_queues.add(self)
         at_exit(_flush_all)
 
     def _reset(self) -> None:
-        self._queue: deque[Attempt] = deque()
-        self._reading, self._starting = threading.Lock(), threading.Lock()
-        self._running = False
+        """Start with no records and no thread."""
+        self._records: deque[Attempt] = deque()
+        self._delivery_lock = threading.Lock()
+        self._thread_lock = threading.Lock()
+        self._has_thread = False
 
-    def __call__(self, record: Attempt) -> None:
-        if len(self._queue) >= MOST_QUEUED:
-            if not self.dropped:
-                log.warning("%s is %d records behind, so newer ones are dropped.", self._name, MOST_QUEUED)
-            self.dropped += 1
+    def put(self, record: Attempt) -> None:
+        """Queue a record, or drop it if the queue is full. This never waits."""
+        if len(self._records) >= MAX_QUEUED_RECORDS:
+            self._warn_of_dropping()
             return
-        self._queue.append(record)
-        self.closed = False
-        if not self._running:
-            with self._starting:
-                if not self._running:
-                    self._running = True
-                    threading.Thread(target=self._run, name="segue-records", daemon=True).start()
-
-    def _run(self) -> None:
-        idle = 0
-        while True:
-            time.sleep(_GATHER * (10 if self.failing and self._keep else 1))
-            idle = 0 if self._queue else idle + 1
-            if not self.closed:
-                self._deliver()
-            if idle >= _IDLE_ROUNDS or self.closed:  # A thread that lived on would keep its client from being freed.
-                with self._starting:
-                    self._running = False
-                    if self.closed or not self._queue:
-                        return
-                    self._running = True
-
-    def _deliver(self) -> None:
-        with self._reading:
-            if not (batch := [self._queue.popleft() for _ in range(len(self._queue))]):
-                return
-            try:
-                self._read(batch)
-                self.failing = False
-            except Exception as problem:
-                if not self.failing:
-                    log.warning("%s failed: %s: %s", self._name, type(problem).__name__, problem)
-                self.failing = True
-                if self._keep:
-                    self._queue.extendleft(reversed(batch))
+        self._records.append(record)
+        self._is_paused = False
+        if not self._has_thread:
+            self._start_thread()
 
     @property
-    def busy(self) -> bool:
-        return bool(self._queue) or self._reading.locked()
+    def is_busy(self) -> bool:
+        """Whether any record is waiting, or is being read."""
+        return bool(self._records) or self._delivery_lock.locked()
 
-    def flush(self, seconds: float = 10) -> None:
-        """Wait until what is queued has been read, but not for ever."""
-        if self.busy:
-            delivering = threading.Thread(target=self._deliver, daemon=True)
-            delivering.start()
-            delivering.join(seconds)
+    def flush(self, seconds: float = _FLUSH_TIMEOUT_SECONDS) -> None:
+        """Deliver the queued records now, and wait up to `seconds` for the reader."""
+        if self.is_busy:
+            delivery = threading.Thread(target=self._deliver, daemon=True)
+            delivery.start()
+            delivery.join(seconds)
+
+    def pause_retries(self) -> None:
+        """Stop retrying a reader that is failing. Its records wait for the next record, flush or the program's end."""
+        self._is_paused = self._is_failing
+
+    def _warn_of_dropping(self) -> None:
+        if not self._has_dropped_records:
+            log.warning("%s is %d records behind, so newer ones are dropped.", self._name, MAX_QUEUED_RECORDS)
+        self._has_dropped_records = True
+
+    def _start_thread(self) -> None:
+        with self._thread_lock:
+            if not self._has_thread:
+                self._has_thread = True
+                threading.Thread(target=self._deliver_until_idle, name="segue-records", daemon=True).start()
+
+    def _deliver_until_idle(self) -> None:
+        """Deliver a batch after each wait, until the queue is paused or has long been empty."""
+        idle_rounds = 0
+        while True:
+            is_retrying = self._is_failing and self._retry
+            time.sleep(_BATCH_SECONDS * _RETRY_SLOWDOWN if is_retrying else _BATCH_SECONDS)
+            idle_rounds = 0 if self._records else idle_rounds + 1
+            if not self._is_paused:
+                self._deliver()
+            should_end = self._is_paused or idle_rounds >= _MAX_IDLE_ROUNDS
+            if should_end and self._try_end_thread():
+                return
+
+    def _try_end_thread(self) -> bool:
+        """Mark the thread as ended and return True, unless a record has just arrived for it."""
+        with self._thread_lock:
+            # `put` adds its record and then reads the flag, without the lock. Clearing the flag before looking at the
+            # records means that either `put` starts a new thread, or this thread sees the record.
+            self._has_thread = False
+            if self._is_paused or not self._records:
+                return True
+            self._has_thread = True
+            return False
+
+    def _deliver(self) -> None:
+        """Give the reader all queued records. Of several failures in a row, only the first is logged."""
+        with self._delivery_lock:
+            batch = [self._records.popleft() for _ in range(len(self._records))]
+            if not batch:
+                return
+            try:
+                self._reader(batch)
+            except Exception as error:
+                if not self._is_failing:
+                    log.warning("%s failed: %s: %s", self._name, type(error).__name__, error)
+                self._is_failing = True
+                if self._retry:
+                    self._records.extendleft(reversed(batch))
+            else:
+                self._is_failing = False
 
 
-def for_each_record(hook: Callable[[Attempt], object]) -> Callable[[list[Attempt]], None]:
-    """A reader of batches from a reader of single records, which may fail on one and still get the others."""
+def for_each_record(hook: Callable[[Attempt], object]) -> BatchReader:
+    """Make a reader of batches from a function that takes one record.
 
-    def read(batch: list[Attempt]) -> None:
-        failure = None
+    If the function fails on one record, it still gets the others. The last error is raised at the end of the batch.
+    """
+
+    def read_batch(batch: list[Attempt]) -> None:
+        last_error = None
         for record in batch:
             try:
                 hook(record)
-            except Exception as problem:
-                failure = problem
-        if failure:
-            raise failure
+            except Exception as error:
+                last_error = error
+        if last_error:
+            raise last_error
 
-    return read
+    return read_batch
 
 
 def _flush_all() -> None:
-    for feed in list(_feeds):
-        feed.flush()
+    for queue in list(_all_queues):
+        queue.flush()
 
 
-def _after_fork() -> None:
-    for feed in _feeds:
-        feed._reset()  # What was queued is the parent's to write.
+def _reset_all() -> None:
+    """Empty the queues of a forked child. The parent delivers the records that were queued before the fork."""
+    for queue in _all_queues:
+        queue._reset()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_reset_all)

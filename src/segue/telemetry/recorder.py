@@ -1,62 +1,86 @@
-"""One client's records: who reads them, and the questions that the ledger answers."""
+"""`Recorder`, which passes each attempt's record to its readers, and answers questions from the ledger."""
 
 import asyncio
+import functools
 import logging
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from segue.core import bridge
 from segue.core.errors import InputError
 from segue.core.replies import Attempt
-from segue.storage.ledger.backends import Query
-from segue.storage.ledger.totals import LABELS, Total, When, add_up, fields, moment
-from segue.storage.storage import Storage
+from segue.storage import LABELS, Query, Storage, Total, When, parse_field_names, parse_time
+from segue.storage.ledger.memory import MemoryLedger
 from segue.telemetry.logs import calls_log, log_attempt
-from segue.telemetry.record_queue import RecordQueue, for_each_record
+from segue.telemetry.record_queue import BatchReader, RecordQueue, for_each_record
 
 
 class Recorder:
-    def __init__(self, backends: Storage) -> None:
-        self._backends = backends
-        self._feeds = [
-            RecordQueue("The ledger", lambda batch: bridge.run(self._backends.ledger().write(batch)), keep=True)
-        ]
-        self._log = RecordQueue("The log", for_each_record(log_attempt))
+    """Handles the records of one client. Their readers are the ledger, the log and any that subscribe."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._ledger_queue = RecordQueue("The ledger", functools.partial(_write_to_ledger, storage), retry=True)
+        self._log_queue = RecordQueue("The log", for_each_record(log_attempt))
+        self._subscriber_queues: tuple[RecordQueue, ...] = ()
 
     def report(self, record: Attempt) -> None:
-        """Pass a finished record on to every reader. This never waits."""
-        for feed in self._feeds:
-            feed(record)
+        """Pass a finished record to every reader. This never waits."""
+        self._ledger_queue.put(record)
+        for queue in self._subscriber_queues:
+            queue.put(record)
         if calls_log.isEnabledFor(logging.INFO):
-            self._log(record)
+            self._log_queue.put(record)
 
-    def subscribe(self, name: str, read: Callable[[list[Attempt]], object]) -> RecordQueue:
-        """Add a reader."""
-        self._feeds = [*self._feeds, feed := RecordQueue(name, read)]
-        return feed
+    def subscribe(self, name: str, read: BatchReader) -> RecordQueue:
+        """Have `read` called with each batch of later records, and return its queue. Warnings call it by `name`."""
+        queue = RecordQueue(name, read)
+        self._subscriber_queues += (queue,)
+        return queue
 
     async def flush(self) -> None:
-        """Wait until every reader has had the records so far."""
-        await asyncio.gather(*(asyncio.to_thread(feed.flush) for feed in (*self._feeds, self._log) if feed.busy))
+        """Wait until every reader has had the records so far. A reader that takes too long is not waited for."""
+        queues = (self._ledger_queue, *self._subscriber_queues, self._log_queue)
+        await asyncio.gather(*(asyncio.to_thread(queue.flush) for queue in queues if queue.is_busy))
 
     async def close(self) -> None:
-        """Flush, and stop retrying a store that is away."""
+        """Flush. If the store cannot be reached, stop retrying it until the client is used again."""
         await self.flush()
-        self._feeds[0].closed = self._feeds[0].failing
-
-    async def _query(self, by: tuple[str, ...], since: When, until: When, where: dict[str, str | None]) -> Query:
-        given = {name: str(where[name]) for name in fields(where, LABELS) if where[name] is not None}
-        query = Query(moment(since, 0), moment(until, math.inf), given, by)
-        await asyncio.to_thread(self._feeds[0].flush)
-        return query
+        self._ledger_queue.pause_retries()
 
     async def usage(
         self, by: str | Iterable[str] | None, since: When, until: When, where: dict[str, str | None]
     ) -> list[Total]:
-        query = await self._query(fields(by), since, until, where)
-        return add_up(await self._backends.ledger().rows(query), query.by)
+        """Add up the records that match, in one total for each value of the fields in `by`."""
+        query = _build_query(by, since, until, where)
+        await asyncio.to_thread(self._ledger_queue.flush)
+        return await self._storage.ledger().read_totals(query)
 
     async def records(self, limit: int, since: When, where: dict[str, str | None]) -> list[Attempt]:
+        """Return the latest records that match, the oldest of them first."""
         if limit < 1:
             raise InputError("limit must be at least 1.")
-        return await self._backends.ledger().recent(await self._query((), since, None, where), limit)
+        query = _build_query(by=None, since=since, until=None, where=where)
+        await asyncio.to_thread(self._ledger_queue.flush)
+        return await self._storage.ledger().read_latest(query, limit)
+
+
+def _write_to_ledger(storage: Storage, batch: list[Attempt]) -> None:
+    """Write a batch from its queue's thread. Only a ledger that does I/O needs the background event loop."""
+    ledger = storage.ledger()
+    if isinstance(ledger, MemoryLedger):
+        ledger.write_sync(batch)
+    else:
+        bridge.run(ledger.write(batch))
+
+
+def _build_query(by: str | Iterable[str] | None, since: When, until: When, where: dict[str, str | None]) -> Query:
+    """Check a report's arguments, and build its query. A filter whose value is None is left out."""
+    group_fields = parse_field_names(by)
+    filter_fields = parse_field_names(where, allowed=LABELS)
+    return Query(
+        since=parse_time(since, default=0),
+        until=parse_time(until, default=math.inf),
+        where={name: str(where[name]) for name in filter_fields if where[name] is not None},
+        by=group_fields,
+    )

@@ -1,160 +1,139 @@
-"""Adding up records, by any of their fields."""
+"""Add up records into the totals that a report shows."""
 
-import math
-import re
 import time
-from collections.abc import Iterable, Sequence
-from datetime import UTC, date, datetime, timedelta
-from typing import Any
 
 from msgspec import Struct
 
-from segue.core.errors import InputError, suggest
-from segue.core.replies import Attempt, Usage
+from segue.core.replies import Usage
+from segue.storage.ledger.columns import LABELS, PERIODS, PICO, TOKENS, LatencyBand, Sums
+from segue.storage.ledger.query import GroupKey
+from segue.storage.ledger.query import parse_field_names as fields
 
-LABELS = ("purpose", "route", "model", "instance", "session", "user", "project", "key", "tags", "outcome")
-PERIODS = {"hour": (3600, "%Y-%m-%d %H:00"), "day": (86400, "%Y-%m-%d")}
-TOKENS = ("input", "output", "cache_read", "cache_write", "reasoning")
-MEASURES = ("attempts", "errors", "unpriced", "estimated", "picos", "latency", *TOKENS)
-PICO = 10**12
-"""Costs are added as whole millionths of a millionth of a dollar, so that sums are exact."""
-_STEP = math.log(1.02)
+__all__ = ["LABELS", "PERIODS", "TOKENS", "Total", "TotalsBuilder", "fields"]
 
-When = datetime | date | timedelta | float | str | None
-Row = Sequence[Any]
-"""The values of the fields that are grouped by, then a latency band, then `MEASURES`."""
+_ROUNDING_TOLERANCE = 1e-9
 
 
 class Total(Struct, frozen=True, kw_only=True):
-    """The attempts of one group, added up."""
+    """The attempts of one group, added up. `Client.usage` returns a list of these.
+
+    An attempt is one request to one provider, so a call that was retried counts more than once.
+
+    Example:
+        ```python
+        for total in client.usage(by="model", since="7d"):
+            print(total.group["model"], total.attempts, total.cost, total.p95)
+        ```
+    """
 
     group: dict[str, str | None]
+    """The group's value for each field in `by`, as in `{"user": "ada", "day": "2027-01-31"}`. Times are in UTC."""
     attempts: int
+    """The number of attempts, whatever their outcome."""
     errors: int
+    """The number of attempts that ended in an error. Those that were cancelled or lost a race are not errors."""
     usage: Usage
+    """The tokens of all the attempts."""
     cost: float
-    """US dollars for the attempts whose price is known."""
+    """The cost in US dollars of the attempts whose price is known."""
     unpriced: int
-    """Attempts whose price is not known. They are not in `cost`."""
+    """The number of attempts whose price is not known. They are not in `cost`."""
     estimated: int
-    """Attempts whose usage Segue had to estimate."""
+    """The number of attempts whose tokens Segue had to estimate."""
     p50: float | None
+    """The median seconds that a successful attempt took, to within 2%. None if no attempt was timed."""
     p95: float | None
+    """Like `p50`, for the 95th percentile."""
     p99: float | None
-    """Seconds that successful attempts took, to within 2%."""
+    """Like `p50`, for the 99th percentile."""
 
     @property
     def cache_hit_rate(self) -> float:
-        """The share of the input that was read from a provider's cache."""
-        return min(self.usage.cache_read / self.usage.input, 1.0) if self.usage.input else 0.0
+        """The share of the input tokens that were read from a provider's cache, from 0 to 1."""
+        if not self.usage.input:
+            return 0.0
+        return min(self.usage.cache_read / self.usage.input, 1.0)
 
     @property
     def error_rate(self) -> float:
-        """The share of the attempts that failed."""
+        """The share of the attempts that failed, from 0 to 1."""
         return self.errors / self.attempts
 
 
-def labels(record: Attempt) -> tuple[str | None, ...]:
-    """A record's `LABELS`."""
-    r = record
-    return (
-        r.purpose,
-        r.route,
-        r.model,
-        r.instance,
-        r.session,
-        r.user,
-        r.project,
-        r.key,
-        ",".join(r.tags) or None,
-        r.outcome,
-    )
+class TotalsBuilder:
+    """Collects the sums that a ledger reads, and builds one total for each group."""
+
+    def __init__(self, by: tuple[str, ...]) -> None:
+        self._by = by
+        # These hold only numbers, in objects that the garbage collector does not track. With 100,000 groups, a list
+        # for each group would make every full collection long enough to stall the event loop.
+        self._sums: dict[GroupKey, Sums] = {}
+        self._attempts_by_latency: dict[GroupKey, dict[float, int]] = {}
+
+    def add(self, group: GroupKey, band: LatencyBand, sums: Sums) -> None:
+        """Add the sums of some records, which are all in one group and one latency band."""
+        if group not in self._sums:
+            self._sums[group] = Sums()
+            self._attempts_by_latency[group] = {}
+        self._sums[group].add(sums)
+        if band is not None:
+            mean_latency = sums.latency / sums.attempts
+            attempts_by_latency = self._attempts_by_latency[group]
+            attempts_by_latency[mean_latency] = attempts_by_latency.get(mean_latency, 0) + sums.attempts
+
+    def build(self) -> list[Total]:
+        """Build the totals, once. With many groups this takes long, so call it on a thread.
+
+        They are sorted by period if the query groups by one, then by cost, then by attempts, the highest first.
+        """
+        # Each group's data is freed as it is used, and each sort has one simple key. Freeing all at the end, or one
+        # sort by a compound key, would be a single long step during which Python runs no other thread.
+        totals = [self._pop_total(group) for group in list(self._sums)]
+        totals.sort(key=lambda total: total.attempts, reverse=True)
+        totals.sort(key=lambda total: total.cost, reverse=True)
+        periods = [name for name in self._by if name in PERIODS]
+        if periods:
+            totals.sort(key=lambda total: " ".join(str(total.group[name]) for name in periods))
+        return totals
+
+    def _pop_total(self, group: GroupKey) -> Total:
+        """Remove a group from the builder, and return its total."""
+        sums = self._sums.pop(group)
+        latencies = sorted(self._attempts_by_latency.pop(group).items())
+        return Total(
+            group={name: _format_group_value(name, value) for name, value in zip(self._by, group, strict=True)},
+            attempts=sums.attempts,
+            errors=sums.errors,
+            usage=Usage(
+                input=sums.input,
+                output=sums.output,
+                cache_read=sums.cache_read,
+                cache_write=sums.cache_write,
+                reasoning=sums.reasoning,
+                estimated=sums.estimated > 0,
+            ),
+            cost=sums.picos / PICO,
+            unpriced=sums.unpriced,
+            estimated=sums.estimated,
+            p50=_find_percentile(latencies, 0.5),
+            p95=_find_percentile(latencies, 0.95),
+            p99=_find_percentile(latencies, 0.99),
+        )
 
 
-def measures(record: Attempt) -> tuple[Any, ...]:
-    """A record's latency band, then its `MEASURES`."""
-    usage, ok = record.usage, record.outcome == "ok"
-    return (
-        int(math.log(max(record.latency, 1e-4)) // _STEP) if ok else None,
-        1,
-        int(record.failed),
-        int(record.cost is None),
-        int(usage.estimated),
-        round((record.cost or 0) * PICO),
-        record.latency,
-        usage.input,
-        usage.output,
-        usage.cache_read,
-        usage.cache_write,
-        usage.reasoning,
-    )
+def _format_group_value(name: str, value: str | int | None) -> str | None:
+    """Return a label as it is, and turn the number of a period into the time at which the period starts."""
+    if not isinstance(value, int):
+        return value
+    period = PERIODS[name]
+    return time.strftime(period.time_format, time.gmtime(value * period.seconds))
 
 
-def fields(given: str | Iterable[str] | None, allowed: Iterable[str] = (*LABELS, *PERIODS)) -> tuple[str, ...]:
-    """Field names that are safe to put in a query."""
-    names = tuple(given.replace(",", " ").split() if isinstance(given, str) else given or ())
-    for name in set(names) - set(allowed):
-        raise InputError(f"Records have no field {name}.{suggest(name, allowed)}")
-    return names
-
-
-def moment(when: When, default: float) -> float:
-    """Seconds since the epoch, from a time, a date (UTC), or an age such as `7d`."""
-    if isinstance(when, str):
-        if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", when.strip()):
-            return time.time() - float(age[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}[age[2]]
-        try:
-            given = datetime.now(UTC).date() if when == "today" else datetime.fromisoformat(when)
-        except ValueError:
-            raise InputError(
-                f"{when!r} is not a time. Give an age such as 24h or 7d, or a date such as 2027-01-31."
-            ) from None
-        when = given.replace(tzinfo=given.tzinfo or UTC) if isinstance(given, datetime) else given
-    if isinstance(when, timedelta):
-        return time.time() - when.total_seconds()
-    if isinstance(when, date):
-        return (
-            when if isinstance(when, datetime) else datetime(when.year, when.month, when.day, tzinfo=UTC)
-        ).timestamp()
-    return default if when is None else float(when)
-
-
-def add_up(rows: Iterable[Row], by: tuple[str, ...]) -> list[Total]:
-    """One total for each group: in order of time where that is grouped by, else the dearest first."""
-    groups: dict[tuple[Any, ...], list[Row]] = {}
-    for row in rows:
-        groups.setdefault(tuple(row[: len(by)]), []).append(row[len(by) :])
-    totals = [_total(dict(zip(by, map(_shown, by, key), strict=True)), rows) for key, rows in groups.items()]
-    return sorted(totals, key=lambda t: ([t.group[name] for name in by if name in PERIODS], -t.cost, -t.attempts))
-
-
-def _shown(name: str, value: Any) -> str | None:
-    if name in PERIODS:
-        return time.strftime(PERIODS[name][1], time.gmtime(value * PERIODS[name][0]))
-    return value  # type: ignore[no-any-return]
-
-
-def _total(group: dict[str, str | None], rows: list[Row]) -> Total:
-    attempts, errors, unpriced, estimated, picos, _, *counts = map(sum, list(zip(*rows, strict=True))[1:])
-    timed = sorted((row[6] / int(row[1]), int(row[1])) for row in rows if row[0] is not None)
-    p50, p95, p99 = (_percentile(timed, share) for share in (0.5, 0.95, 0.99))
-    return Total(
-        group=group,
-        attempts=int(attempts),
-        errors=int(errors),
-        usage=Usage(**dict(zip(TOKENS, map(int, counts), strict=True)), estimated=bool(estimated)),
-        cost=int(picos) / PICO,
-        unpriced=int(unpriced),
-        estimated=int(estimated),
-        p50=p50,
-        p95=p95,
-        p99=p99,
-    )
-
-
-def _percentile(timed: list[tuple[float, int]], share: float) -> float | None:
-    rank = share * sum([count for _, count in timed])
-    for seconds, count in timed:
-        if (rank := rank - count) <= 1e-9:
+def _find_percentile(latencies: list[tuple[float, int]], share: float) -> float | None:
+    """Return the seconds within which this share of the attempts ended, from sorted pairs of seconds and attempts."""
+    remaining = share * sum([attempts for _, attempts in latencies])
+    for seconds, attempts in latencies:
+        remaining -= attempts
+        if remaining <= _ROUNDING_TOLERANCE:
             return seconds
     return None

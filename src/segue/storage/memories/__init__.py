@@ -1,1 +1,1 @@
-"""Where long-term memories are kept."""
+"""Long-term memories, with the vectors by which they are searched: in SQLite or PostgreSQL."""

@@ -1,27 +1,43 @@
-"""Memories in SQL: searched with numpy on SQLite, and with pgvector on PostgreSQL."""
+"""What memories in SQLite and in PostgreSQL have in common: all but the search by vector.
 
-import asyncio
+`owner` is the hash of a user. `seq` is a memory's sequence number, which rises and is never used twice for one owner.
+"""
+
 import math
-import threading
-from collections import OrderedDict
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import ClassVar
 
-from segue.core.extras import require
 from segue.handoff.recall.terms import search_terms
-from segue.storage.database import Database, Sql
-from segue.storage.encoding import digest
+from segue.storage.connections.database import Database, Migrations, Row, Transaction
+from segue.storage.connections.encoding import hash_name
 from segue.storage.memories.protocol import Memory
+from segue.storage.paging import map_in_pages
 
-_COMMON = 200
-"""A word that more memories than this have says too little to search by."""
-_QUERY_TERMS = 24
+_MAX_MEMORIES_PER_TERM = 200
+"""A term that more memories than this have is too common to search by."""
+
+_MAX_QUERY_TERMS = 24
+"""A search by words uses only this many terms, the longest ones."""
+
+_RESERVE_SEQS = """INSERT INTO segue_memory_owners VALUES ($1, $2)
+    ON CONFLICT (owner) DO UPDATE SET seq = segue_memory_owners.seq + excluded.seq RETURNING seq"""
+
+_SELECT_ALL = "SELECT id, text, time FROM segue_memories WHERE owner = $1"
+
+# Two ranges can use the index, which `model <> $2` cannot.
+_SELECT_OTHER_MODELS = f"{_SELECT_ALL} AND model < $2 UNION ALL {_SELECT_ALL} AND model > $2"
+
+_SELECT_BY_TERM = (
+    f"SELECT seq FROM segue_memory_terms WHERE owner = $1 AND term = $2 LIMIT {_MAX_MEMORIES_PER_TERM + 1}"
+)
 
 
-def _tables(vector: str) -> list[str]:
+def build_first_migration(vector_type: str) -> list[str]:
+    """Return the statements that create the tables, with this column type for vectors."""
     return [
         f"""CREATE TABLE segue_memories (owner TEXT, id TEXT, seq BIGINT, model TEXT, time DOUBLE PRECISION, text BYTEA,
-        vector {vector}, PRIMARY KEY (owner, id))""",
+        vector {vector_type}, PRIMARY KEY (owner, id))""",
         "CREATE UNIQUE INDEX segue_memories_seq ON segue_memories (owner, seq)",
         "CREATE INDEX segue_memories_model ON segue_memories (owner, model)",
         "CREATE TABLE segue_memory_terms (owner TEXT, term TEXT, seq BIGINT, PRIMARY KEY (owner, term, seq))",
@@ -29,183 +45,122 @@ def _tables(vector: str) -> list[str]:
     ]
 
 
-def _memory(row: Sequence[Any], score: float = 0.0) -> Memory:
-    return Memory(row[0], bytes(row[1]).decode(), row[2], score)
+class SqlMemories(ABC):
+    """A `VectorStore` in a SQL database. A subclass says how vectors are stored and searched."""
 
-
-def _term_rows(owner: str, text: str, seq: int) -> list[tuple[str, str, int]]:
-    return [(owner, term, seq) for term in set(search_terms(text))]
-
-
-class _SqlMemories:
-    """What both databases share. Each memory has a number that is never used again within its owner."""
-
-    _TABLES: list[str]
-    _VECTOR = "$7"
+    _MIGRATIONS: ClassVar[Migrations]
+    _INSERT: ClassVar[str]
+    """The statement that inserts a memory's owner, id, seq, model, time, text and vector."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def _stored(self, vector: Sequence[float]) -> object:
-        raise NotImplementedError
+    @abstractmethod
+    def _encode_vector(self, vector: Sequence[float]) -> object:
+        """Return a vector as the parameter of a statement."""
 
-    async def _ready(self) -> Database:
-        await self._database.migrate("memories", [self._TABLES])
-        return self._database
+    @abstractmethod
+    async def nearest(self, user: str, model: str, vector: Sequence[float], limit: int) -> list[Memory]: ...
 
     async def put(self, user: str, model: str, memories: Sequence[Memory], vectors: Sequence[Sequence[float]]) -> None:
-        owner = digest(user)
+        owner = hash_name(user)
 
-        async def work(db: Sql) -> None:
-            counting = """INSERT INTO segue_memory_owners VALUES ($1, $2)
-                ON CONFLICT (owner) DO UPDATE SET seq = segue_memory_owners.seq + excluded.seq RETURNING seq"""
-            last = (await db.fetch(counting, owner, len(memories)))[0][0]
-            await self._remove(db, owner, [memory.id for memory in memories])
-            numbered = list(enumerate(zip(memories, vectors, strict=True), last - len(memories) + 1))
-            rows = [
-                (owner, m.id, seq, model, m.time, m.text.encode(errors="replace"), self._stored(v))
-                for seq, (m, v) in numbered
-            ]
-            await db.executemany(f"INSERT INTO segue_memories VALUES ($1, $2, $3, $4, $5, $6, {self._VECTOR})", rows)
-            words = [row for seq, (memory, _) in numbered for row in _term_rows(owner, memory.text, seq)]
-            await db.executemany("INSERT INTO segue_memory_terms VALUES ($1, $2, $3)", words)
+        async def replace_memories(transaction: Transaction) -> None:
+            first_seq = await _reserve_seqs(transaction, owner, len(memories))
+            await _delete_memories(transaction, owner, [memory.id for memory in memories])
+            memory_rows = []
+            term_rows = []
+            for seq, (memory, vector) in enumerate(zip(memories, vectors, strict=True), start=first_seq):
+                text = memory.text.encode(errors="replace")
+                memory_rows.append((owner, memory.id, seq, model, memory.time, text, self._encode_vector(vector)))
+                term_rows.extend(_build_term_rows(owner, memory.text, seq))
+            await transaction.executemany(self._INSERT, memory_rows)
+            await transaction.executemany("INSERT INTO segue_memory_terms VALUES ($1, $2, $3)", term_rows)
 
-        await (await self._ready()).transaction(work)
-
-    @staticmethod
-    async def _remove(db: Sql, owner: str, ids: Sequence[str]) -> int:
-        gone: list[Sequence[Any]] = []
-        for id in ids:
-            gone += await db.fetch(
-                "DELETE FROM segue_memories WHERE owner = $1 AND id = $2 RETURNING text, seq", owner, id
-            )
-        words = [row for text, seq in gone for row in _term_rows(owner, bytes(text).decode(), seq)]
-        await db.executemany("DELETE FROM segue_memory_terms WHERE owner = $1 AND term = $2 AND seq = $3", words)
-        return len(gone)
-
-    async def delete(self, user: str, ids: Sequence[str]) -> int:
-        return await (await self._ready()).transaction(lambda db: self._remove(db, digest(user), ids))
-
-    async def all(self, user: str, unlike: str | None = None) -> list[Memory]:
-        select, database = "SELECT id, text, time FROM segue_memories WHERE owner = $1", await self._ready()
-        if unlike is None:
-            rows = list(await database.fetch(select, digest(user)))
-        else:  # Two ranges, unlike `<>`, use the index.
-            rows = list(
-                await database.fetch(f"{select} AND model < $2 UNION ALL {select} AND model > $2", digest(user), unlike)
-            )
-        return sorted(map(_memory, rows), key=lambda memory: memory.time)
+        await self._migrate()
+        await self._database.transaction(replace_memories)
 
     async def matching(self, user: str, text: str, limit: int) -> list[Memory]:
-        owner = digest(user)
+        owner = hash_name(user)
 
-        async def work(db: Sql) -> list[Memory]:
-            scores: dict[int, float] = {}
-            for term in sorted(set(search_terms(text)), key=len, reverse=True)[:_QUERY_TERMS]:
-                having = f"SELECT seq FROM segue_memory_terms WHERE owner = $1 AND term = $2 LIMIT {_COMMON + 1}"
-                rows = await db.fetch(having, owner, term)
-                for (seq,) in rows if len(rows) <= _COMMON else ():
-                    scores[seq] = scores.get(seq, 0) + math.log(1 + _COMMON / len(rows))
-            best = sorted(scores, key=scores.__getitem__, reverse=True)[:limit]
-            return list((await self._numbered(db, owner, {seq: scores[seq] for seq in best})).values())
+        async def search(transaction: Transaction) -> list[Memory]:
+            scores = await _score_by_terms(transaction, owner, text)
+            best_seqs = sorted(scores, key=lambda seq: scores[seq], reverse=True)[:limit]
+            found = await read_scored_memories(transaction, owner, {seq: scores[seq] for seq in best_seqs})
+            return list(found.values())
 
-        return await (await self._ready()).transaction(work, read_only=True)
+        await self._migrate()
+        return await self._database.transaction(search, read_only=True)
 
-    @staticmethod
-    async def _numbered(db: Sql, owner: str, scores: dict[int, float]) -> dict[int, Memory]:
-        """The memories with these numbers that still exist, in the same order."""
-        listed = ", ".join(map(str, scores)) or "NULL"
-        select = f"SELECT id, text, time, seq FROM segue_memories WHERE owner = $1 AND seq IN ({listed})"
-        rows = {row[3]: row for row in await db.fetch(select, owner)}
-        return {seq: _memory(rows[seq], score) for seq, score in scores.items() if seq in rows}
-
-
-class PostgresMemories(_SqlMemories):
-    """An exact scan of one user's rows: an approximate index over all users would miss some of theirs."""
-
-    _TABLES = ["CREATE EXTENSION IF NOT EXISTS vector", *_tables("vector")]
-    _VECTOR = "$7::real[]::vector"
-
-    def _stored(self, vector: Sequence[float]) -> object:
-        return list(map(float, vector))
-
-    async def nearest(self, user: str, model: str, vector: Sequence[float], limit: int) -> list[Memory]:
-        select = """SELECT id, text, time, vector <#> $3::real[]::vector AS far FROM segue_memories
-            WHERE owner = $1 AND model = $2 ORDER BY far LIMIT $4"""
-        rows = await (await self._ready()).fetch(select, digest(user), model, self._stored(vector), limit)
-        return [_memory(row, -row[3]) for row in rows]
-
-
-class _Matrix:
-    """One user's vectors of one model, with room to grow."""
-
-    def __init__(self, numpy: Any, width: int) -> None:
-        self.rows, self.size = numpy.zeros((0, width), "float32"), 0
-        self.seqs: list[int] = []
-        self.penalty = numpy.zeros(0, "float32")
-        """Minus infinity for the rows that have been found to be deleted."""
-
-    def extend(self, numpy: Any, rows: Sequence[Sequence[Any]]) -> None:
-        rows = [row for row in rows if not self.seqs or row[0] > self.seqs[-1]]
-        if (end := self.size + len(rows)) > len(self.rows):
-            more = end + end // 8 - len(self.rows)
-            self.rows, self.penalty = numpy.pad(self.rows, ((0, more), (0, 0))), numpy.pad(self.penalty, (0, more))
-        self.rows[self.size : end] = numpy.frombuffer(b"".join(row[1] for row in rows), "<f4").reshape(
-            -1, self.rows.shape[1]
-        )
-        self.seqs += [row[0] for row in rows]
-        self.size = end
-
-
-class SqliteMemories(_SqlMemories):
-    """Python builds often cannot load SQLite extensions, and numpy scans 100,000 vectors in milliseconds."""
-
-    _TABLES = _tables("BYTEA")
-    _HELD = 250_000
-    """Vectors kept in memory, over all users."""
-
-    def __init__(self, database: Database) -> None:
-        super().__init__(database)
-        self._numpy = require("numpy", "memory")
-        self._lock = threading.Lock()
-        self._matrices: OrderedDict[tuple[str, str], _Matrix] = OrderedDict()
-
-    def _stored(self, vector: Sequence[float]) -> object:
-        return self._numpy.asarray(vector, "<f4").tobytes()
-
-    async def nearest(self, user: str, model: str, vector: Sequence[float], limit: int) -> list[Memory]:
-        numpy, owner, database = self._numpy, digest(user), await self._ready()
-        matrix = self._matrices.get((owner, model)) or _Matrix(numpy, len(vector))
-        select = "SELECT seq, vector FROM segue_memories WHERE owner = $1 AND seq > $2 AND +model = $3 ORDER BY seq"
-        new = await database.fetch(select, owner, matrix.seqs[-1] if matrix.seqs else 0, model)
-
-        def scan() -> Any:
-            with self._lock:
-                if new:
-                    matrix.extend(numpy, new)
-                self._keep(owner, model, matrix)
-                return matrix.rows[: matrix.size] @ numpy.asarray(vector, "float32") + matrix.penalty[: matrix.size]
-
-        scores: Any = await asyncio.to_thread(scan) if matrix.size or new else ()
-        while count := min(limit, len(scores)):
-            best = [at for at in numpy.argpartition(scores, -count)[-count:] if scores[at] > -math.inf]
-            best.sort(key=scores.__getitem__, reverse=True)
-            found = await self._numbered(database, owner, {matrix.seqs[at]: float(scores[at]) for at in best})
-            if not (deleted := [at for at in best if matrix.seqs[at] not in found]):
-                return list(found.values())
-            scores[deleted] = matrix.penalty[deleted] = -math.inf
-        return []
+    async def all(self, user: str, unlike: str | None = None) -> list[Memory]:
+        await self._migrate()
+        if unlike is None:
+            rows = await self._database.fetch(_SELECT_ALL, hash_name(user))
+        else:
+            rows = await self._database.fetch(_SELECT_OTHER_MODELS, hash_name(user), unlike)
+        memories = await map_in_pages(parse_memory, rows)
+        return sorted(memories, key=lambda memory: memory.time)
 
     async def delete(self, user: str, ids: Sequence[str]) -> int:
-        if len(ids) > 100:  # Loading anew is quicker than finding each one gone.
-            with self._lock:
-                self._matrices.clear()
-        return await super().delete(user, ids)
+        await self._migrate()
+        return await self._database.transaction(lambda transaction: _delete_memories(transaction, hash_name(user), ids))
 
-    def _keep(self, owner: str, model: str, matrix: _Matrix) -> None:
-        self._matrices[owner, model] = matrix
-        self._matrices.move_to_end((owner, model))
-        while len(self._matrices) > 1000 or (
-            len(self._matrices) > 1 and sum(m.size for m in self._matrices.values()) > self._HELD
-        ):
-            self._matrices.popitem(last=False)
+    async def _migrate(self) -> None:
+        await self._database.migrate("memories", self._MIGRATIONS)
+
+
+def parse_memory(row: Row, score: float = 0.0) -> Memory:
+    """Build a memory from a row of its id, text and time."""
+    id, text, time = row
+    return Memory(id, bytes(text).decode(), time, score)
+
+
+async def read_scored_memories(
+    source: Database | Transaction, owner: str, scores_by_seq: dict[int, float]
+) -> dict[int, Memory]:
+    """Read the memories with these sequence numbers, in the same order. Those that were deleted are left out."""
+    if not scores_by_seq:
+        return {}
+    seq_list = ", ".join(map(str, scores_by_seq))
+    select = f"SELECT seq, id, text, time FROM segue_memories WHERE owner = $1 AND seq IN ({seq_list})"
+    rows_by_seq = {seq: columns for seq, *columns in await source.fetch(select, owner)}
+    return {seq: parse_memory(rows_by_seq[seq], score) for seq, score in scores_by_seq.items() if seq in rows_by_seq}
+
+
+async def _reserve_seqs(transaction: Transaction, owner: str, count: int) -> int:
+    """Take an owner's next sequence numbers, and return the first of them."""
+    rows = await transaction.fetch(_RESERVE_SEQS, owner, count)
+    last_seq: int = rows[0][0]
+    return last_seq - count + 1
+
+
+async def _delete_memories(transaction: Transaction, owner: str, ids: Sequence[str]) -> int:
+    """Delete memories with their terms, and return how many existed."""
+    delete_memory = "DELETE FROM segue_memories WHERE owner = $1 AND id = $2 RETURNING text, seq"
+    deleted_count = 0
+    term_rows = []
+    for id in ids:
+        for text, seq in await transaction.fetch(delete_memory, owner, id):
+            deleted_count += 1
+            term_rows.extend(_build_term_rows(owner, bytes(text).decode(), seq))
+    delete_term = "DELETE FROM segue_memory_terms WHERE owner = $1 AND term = $2 AND seq = $3"
+    await transaction.executemany(delete_term, term_rows)
+    return deleted_count
+
+
+async def _score_by_terms(transaction: Transaction, owner: str, text: str) -> dict[int, float]:
+    """Score the memories that share terms with a text, by sequence number. A rarer term adds more to the score."""
+    terms = sorted(set(search_terms(text)), key=len, reverse=True)
+    scores: dict[int, float] = {}
+    for term in terms[:_MAX_QUERY_TERMS]:
+        rows = await transaction.fetch(_SELECT_BY_TERM, owner, term)
+        if not rows or len(rows) > _MAX_MEMORIES_PER_TERM:
+            continue
+        weight = math.log(1 + _MAX_MEMORIES_PER_TERM / len(rows))
+        for (seq,) in rows:
+            scores[seq] = scores.get(seq, 0) + weight
+    return scores
+
+
+def _build_term_rows(owner: str, text: str, seq: int) -> list[tuple[str, str, int]]:
+    return [(owner, term, seq) for term in set(search_terms(text))]

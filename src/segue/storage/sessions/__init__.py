@@ -1,1 +1,1 @@
-"""Where sessions are kept."""
+"""Sessions, which are stored conversations: in memory, in SQL or in Redis."""

@@ -1,0 +1,1 @@
+"""Bytes that are kept under a key until they expire, in memory or in Redis."""

@@ -1,0 +1,1 @@
+"""Connections to SQLite, PostgreSQL and Redis. Nothing here knows what is stored in them."""
