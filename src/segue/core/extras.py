@@ -1,4 +1,4 @@
-"""Optional dependencies."""
+"""Importing the optional dependencies that the package's extras install."""
 
 import importlib
 from typing import Any
@@ -7,7 +7,7 @@ from segue.core.errors import ConfigError
 
 
 def require(module: str, extra: str) -> Any:
-    """Import a module that an extra brings, or say how to get it."""
+    """Import a module that an extra installs, or raise a `ConfigError` that says how to get it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as missing:

@@ -1,4 +1,4 @@
-"""The forms in which callers give messages: strings, parts, `Message` values and OpenAI-style dicts."""
+"""Reading the forms in which callers give messages: strings, parts, `Message` values and OpenAI-style dicts."""
 
 import base64
 import mimetypes
@@ -24,47 +24,49 @@ from segue.core.messages import (
 
 Input = str | Part | Message | Mapping[str, Any] | Iterable[str | Part | Message | Mapping[str, Any]]
 
-
-_BLANK = Text("")
+_EMPTY_TEXT = Text("")
+_MAX_ARGUMENT_ENCODINGS = 3
+"""How many times a call's arguments are decoded. Some models encode their JSON text again, as a JSON string."""
 
 
 def to_messages(given: Input) -> list[Message]:
-    """A list of messages. Neighbouring strings and parts make one user message."""
+    """Turn what a caller passed into a list of messages. Neighbouring strings and parts make one user message.
+
+    Raises:
+        InputError: An item is malformed, or is not something that a message can hold.
+    """
     if type(given) is str:
         return [Message("user", (Text(given),))]
-    items: Any = given
-    if type(given) is not list:
-        items = [given] if isinstance(given, (str, bytes, Mapping)) or not isinstance(given, Iterable) else list(given)
     messages: list[Message] = []
-    loose: list[Any] = []
-    for item in items:
+    user_parts: list[Any] = []
+    for item in _list_items(given):
         if type(item) is not Message:
-            if type(item) is not str and isinstance(item, Mapping):
-                item = _from_dict(item, len(messages))
-            elif isinstance(item, ToolResult):
-                item = Message("tool", (item,))
+            item = _parse_item(item, len(messages))
             if not isinstance(item, Message):
-                loose.append(item)
+                user_parts.append(item)
                 continue
-        if loose:
-            messages.append(Message("user", tuple(loose)))
-            loose = []
+        if user_parts:
+            messages.append(Message("user", tuple(user_parts)))
+            user_parts = []
         messages.append(item)
-    if loose:
-        messages.append(Message("user", tuple(loose)))
+    if user_parts:
+        messages.append(Message("user", tuple(user_parts)))
     return messages
 
 
 def require_content(messages: list[Message]) -> list[Message]:
-    """`messages`, unless they say nothing."""
+    """Return the messages, or raise an `InputError` if they hold nothing but empty text."""
     for message in messages:
-        if message.parts.count(_BLANK) < len(message.parts):
+        if message.parts.count(_EMPTY_TEXT) < len(message.parts):
             return messages
     raise InputError("There is nothing to send.")
 
 
 def to_storable_messages(given: Input) -> list[Message]:
-    """Messages as a store would read them back. One that it could not read would spoil its session for good."""
+    """Turn what a caller passed into new messages, exactly as a store would read them back.
+
+    A stored message that cannot be read back would spoil its session for good, so it raises an `InputError` here.
+    """
     messages = to_messages(given)
     if type(given) is str:
         return messages
@@ -75,78 +77,131 @@ def to_storable_messages(given: Input) -> list[Message]:
         raise InputError(f"A message is malformed: {problem}.") from None
 
 
-def _from_dict(given: Mapping[str, Any], at: int) -> Message | Part:
+def _list_items(given: object) -> list[object]:
+    """List the items of an input, which may also be a single item."""
+    if type(given) is list:
+        return given
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+        return [given]
+    return list(given)
+
+
+def _parse_item(item: object, position: int) -> object:
+    """Turn a dict into a message or a part, and a tool result into a message. Leave anything else as it is."""
+    # The test for `Mapping` is slow, so `dict` is tried first.
+    if not isinstance(item, (dict, Mapping)):
+        return Message("tool", (item,)) if isinstance(item, ToolResult) else item
     try:
-        if "role" not in given and "type" in given:
-            return parse_part(given)
-        return parse_message(given)
+        if "role" not in item and "type" in item:
+            return parse_part(item)
+        return parse_message(item)
     except KeyError as missing:
-        raise InputError(f"Message {at} lacks {missing}.") from None
+        raise InputError(f"Message {position} lacks {missing}.") from None
     except (AttributeError, TypeError, ValueError) as problem:
-        raise InputError(f"Message {at} is malformed: {problem}") from None
+        raise InputError(f"Message {position} is malformed: {problem}") from None
 
 
 def parse_message(given: Mapping[str, Any]) -> Message:
-    """A message in the shape of Chat Completions."""
-    role, content = given["role"], given.get("content")
+    """Read a message in the shape of Chat Completions."""
+    role = given["role"]
+    content = given.get("content")
     if content is None and role != "assistant":
         raise KeyError("content")
-    parts: list[Any] = [Text(content)] if isinstance(content, str) else [parse_part(part) for part in content or ()]
     if role == "tool":
-        id = _text(given["tool_call_id"], "tool_call_id")
-        return Message(role, (ToolResult(id, content if isinstance(content, str) else tuple(parts)),))
+        return _parse_tool_message(given, content)
+    parts = (Text(content),) if isinstance(content, str) else _parse_parts(content)
     if role == "assistant":
-        if thought := given.get("reasoning_content") or given.get("reasoning"):
-            parts.insert(0, Reasoning(_text(thought, "reasoning")))
-        for call in given.get("tool_calls") or ():
-            id, name = _text(call.get("id") or "", "a call's id"), _text(call["function"]["name"], "a call's name")
-            parts.append(parse_tool_call(id, name, call["function"].get("arguments")))
-    return Message(role, tuple(parts), pinned=bool(given.get("pinned")))
+        reasoning = given.get("reasoning_content") or given.get("reasoning")
+        if reasoning:
+            parts = (Reasoning(_require_string(reasoning, "reasoning")), *parts)
+        calls = given.get("tool_calls")
+        if calls:
+            parts = (*parts, *map(_parse_call_dict, calls))
+    if given.get("pinned"):
+        return Message(role, parts, pinned=True)
+    return Message(role, parts)
 
 
-def _text(value: object, name: str) -> str:
+def _parse_tool_message(given: Mapping[str, Any], content: Any) -> Message:
+    if not isinstance(content, str):
+        content = _parse_parts(content)
+    call_id = _require_string(given["tool_call_id"], "tool_call_id")
+    return Message("tool", (ToolResult(call_id, content),))
+
+
+def _parse_parts(content: Iterable[object] | None) -> tuple[Part, ...]:
+    return tuple(map(parse_part, content or ()))
+
+
+def _parse_call_dict(call: Mapping[str, Any]) -> ToolCall:
+    call_id = _require_string(call.get("id") or "", "a call's id")
+    function = call["function"]
+    name = _require_string(function["name"], "a call's name")
+    return parse_tool_call(call_id, name, function.get("arguments"))
+
+
+def _require_string(value: object, name: str) -> str:
     if isinstance(value, str):
         return value
     raise InputError(f"{name} must be a string, not a {type(value).__name__}.")
 
 
 def parse_part(given: Any) -> Part:
-    """A content part in the shape of Chat Completions."""
-    if isinstance(given, str | Part):
-        return Text(given) if isinstance(given, str) else given
+    """Read a content part in the shape of Chat Completions. A string and a ready part are taken too."""
+    if type(given) is not dict:
+        if isinstance(given, str):
+            return Text(given)
+        if isinstance(given, Part):
+            return given
     kind = given["type"]
-    if kind in ("text", "input_text", "output_text", "refusal"):
-        return Text(msgspec.convert(given["refusal" if kind == "refusal" else "text"], str))
+    if kind in ("text", "input_text", "output_text"):
+        return Text(msgspec.convert(given["text"], str))
+    if kind == "refusal":
+        return Text(msgspec.convert(given["refusal"], str))
     if kind in ("image_url", "input_image"):
-        url = given["image_url"]
-        return media_from_url(url if isinstance(url, str) else url["url"], Image)
+        image = given["image_url"]
+        url = image if isinstance(image, str) else image["url"]
+        return media_from_url(url, Image)
     if kind == "input_audio":
         audio = given["input_audio"]
-        return Audio(
-            base64.b64decode(audio["data"] + "=="), f"audio/{'mpeg' if audio['format'] == 'mp3' else audio['format']}"
-        )
+        data = _decode_base64(audio["data"])
+        subtype = "mpeg" if audio["format"] == "mp3" else audio["format"]
+        return Audio(data, f"audio/{subtype}")
     if kind == "file" and "file_data" in given["file"]:
-        return media_from_url(given["file"]["file_data"], File, given["file"].get("filename") or "")
+        file = given["file"]
+        return media_from_url(file["file_data"], File, file.get("filename") or "")
     raise InputError(f"a part of type {kind!r} is not understood. Use text, image_url, input_audio or file with data.")
 
 
 def media_from_url(url: str, kind: type[Image | File], name: str = "") -> Image | Audio | File:
-    """Media from a `data:` URL, or a reference to any other URL."""
+    """Read the media in a `data:` URL. For any other URL, make a part of type `kind` that refers to it."""
     if not url.startswith("data:"):
-        return kind(b"", mimetypes.guess_type(url.partition("?")[0])[0] or "", url, name)
+        url_without_query = url.partition("?")[0]
+        guessed_type = mimetypes.guess_type(url_without_query)[0]
+        return kind(b"", guessed_type or "", url, name)
     header, _, data = url.partition(",")
-    return make_media(base64.b64decode(data + "=="), header[5:].partition(";")[0], name)
+    media_type = header.removeprefix("data:").partition(";")[0]
+    return make_media(_decode_base64(data), media_type, name)
+
+
+def _decode_base64(text: str) -> bytes:
+    """Decode base64 whose padding may be missing. Padding that is not needed is ignored."""
+    return base64.b64decode(text + "==")
 
 
 def parse_tool_call(id: str, name: str, arguments: Any, native: Json | None = None) -> ToolCall:
-    """A call whose arguments may be an object, JSON text, or JSON text encoded once more. Cut text is not repaired."""
+    """Make a call whose arguments may be an object, JSON text, or JSON text that was encoded once more.
+
+    Text that was cut off is not repaired. The call gets no arguments, and keeps the text in `incomplete`.
+    """
     value = arguments
-    for _ in range(3):
-        if isinstance(value, str):
-            try:
-                value = msgspec.json.decode(value) if value.strip() else None
-            except (msgspec.DecodeError, RecursionError, UnicodeError):
-                break
+    encodings = 0
+    while isinstance(value, str) and encodings < _MAX_ARGUMENT_ENCODINGS:
+        encodings += 1
+        try:
+            value = msgspec.json.decode(value) if value.strip() else None
+        except (msgspec.DecodeError, RecursionError, UnicodeError):
+            break
     if value is None or isinstance(value, dict):
         return ToolCall(id, name, value or {}, None, native)
     return ToolCall(id, name, {}, str(arguments), native)

@@ -11,7 +11,11 @@ Json = dict[str, Any]
 
 
 def plain_text(value: object) -> str:
-    """The hook by which msgspec takes subclasses of `str`, such as the items of a numpy array."""
+    """Turn a subclass of `str`, such as an item of a numpy array, into a plain string.
+
+    This is the hook that msgspec calls for a type that it does not know. It raises a `TypeError` for any other type,
+    and for a `Secret`, which must not be written out by accident.
+    """
     if isinstance(value, str) and not isinstance(value, Secret):
         return str.__str__(value)
     raise TypeError(f"A {type(value).__name__} is not JSON")
@@ -21,25 +25,28 @@ _encode = msgspec.json.Encoder(enc_hook=plain_text).encode
 
 
 def dumps(value: object) -> bytes:
-    """Encode a value. Half a surrogate pair, which UTF-8 cannot hold and providers refuse, becomes U+FFFD."""
+    """Encode a value as JSON. Half a surrogate pair, which UTF-8 cannot hold and providers refuse, becomes U+FFFD."""
     try:
         return _encode(value)
     except UnicodeEncodeError:
-        return _encode(_mended(value))
+        return _encode(_replace_surrogates(value))
 
 
-def _mended(value: Any) -> Any:
+def _replace_surrogates(value: object) -> object:
+    """Copy a value, with U+FFFD in place of each surrogate in its strings."""
     if isinstance(value, str):
         return re.sub("[\ud800-\udfff]", "\ufffd", value)
     if isinstance(value, dict):
-        return {_mended(key): _mended(item) for key, item in value.items()}
+        return {_replace_surrogates(key): _replace_surrogates(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_mended(item) for item in value]
-    return value if isinstance(value, msgspec.Raw | float | int | None) else _mended(msgspec.to_builtins(value))
+        return [_replace_surrogates(item) for item in value]
+    if isinstance(value, msgspec.Raw | float | int | None):
+        return value
+    return _replace_surrogates(msgspec.to_builtins(value))
 
 
 def merge(base: Json, over: Json) -> Json:
-    """`base` with `over` laid on it, mappings merged at every depth. Neither is changed."""
+    """Lay `over` on `base`, and merge the dicts that both have, at every depth. Neither argument is changed."""
     merged = base | over
     for key, value in over.items():
         if isinstance(value, dict) and isinstance(base.get(key), dict):

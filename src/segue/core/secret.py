@@ -3,6 +3,9 @@
 import re
 from collections.abc import Iterable
 
+_MIN_SECRET_LENGTH = 6
+"""A shorter key is a dummy, such as "x". To hide it would only garble the text."""
+
 
 class Secret(str):
     """A key, or a value that may hold one. It works as a string, but its `repr` is masked."""
@@ -14,8 +17,8 @@ class Secret(str):
 
 
 def redact(text: str, secrets: Iterable[str] = ()) -> str:
-    """`text` without the given secrets, and without the password of any URL in it."""
+    """Mask the given secrets in a text, and the user and password of any URL in it."""
     for secret in secrets:
-        if len(secret) >= 6:  # Blanking a dummy key such as "x" would only garble the text.
+        if len(secret) >= _MIN_SECRET_LENGTH:
             text = text.replace(secret, "***")
     return re.sub(r"(?<=://)[^/\s]*@", "***@", text)

@@ -1,9 +1,5 @@
-"""Tools: what a model may call."""
+"""Tools: what a model may call, and the forms in which callers give them."""
 
-import functools
-import inspect
-import re
-import typing
 from collections.abc import Callable, Mapping
 from typing import Any, overload
 
@@ -11,35 +7,55 @@ import msgspec
 
 from segue.core.errors import InputError
 from segue.core.json import Json, dumps
-from segue.core.schemas import convert, schema_of
+from segue.core.schemas import convert
+from segue.core.signatures import describe_function
 
 
 class Tool(msgspec.Struct, frozen=True):
-    """A name, a description and a JSON Schema of the arguments. Sessions run it if it has a `function`."""
+    """Something that a model may call. Sessions and agents run it if it has a `function`.
+
+    A typed function or an OpenAI-style dict works wherever a `Tool` does.
+
+    Example:
+        >>> Tool("get_time", "Tell the time.", {"type": "object", "properties": {"zone": {"type": "string"}}})
+    """
 
     name: str
     description: str = ""
     parameters: Json = {}
+    """The JSON Schema of the arguments."""
     function: Callable[..., Any] | None = None
     sequential: bool = False
-    """It runs alone, in the order in which the model asked."""
+    """Whether the tool runs alone, in the order in which the model asked for it."""
     timeout: float | None = None
-    """Seconds, in place of the session's `tool_timeout`."""
+    """The seconds that one call may take, in place of the session's `tool_timeout`."""
     signature: type | None = None
     """A struct of the function's parameters. Without one, arguments are checked against `parameters`."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the tool's function, so that a decorated function still works as a function."""
         if self.function is None:
             raise InputError(f"The tool {self.name} has no function.")
         return self.function(*args, **kwargs)
 
     def validate(self, arguments: Json) -> Json:
-        """The arguments as the function takes them. A `ValueError` says what is wrong with them."""
-        arguments = msgspec.to_builtins(arguments)  # A copy, or a function that changes them would change the history.
+        """Check the arguments of a call, and convert them to the types that the function takes.
+
+        Args:
+            arguments: The arguments as the model wrote them. They are not changed.
+
+        Raises:
+            ValueError: The arguments do not match. The message says what is wrong with them.
+
+        Example:
+            >>> result = weather(**weather.validate(call.arguments))
+        """
+        # Without a copy, a function that changes its arguments would change the history.
+        arguments = msgspec.to_builtins(arguments)
         if self.signature is None:
             return dict(convert(arguments, self.parameters))
-        typed = convert(arguments, self.signature)
-        return {name: getattr(typed, name) for name in arguments}
+        converted = convert(arguments, self.signature)
+        return {name: getattr(converted, name) for name in arguments}
 
 
 ToolLike = Tool | Callable[..., Any] | Mapping[str, Any]
@@ -52,7 +68,22 @@ def tool(
     *, name: str | None = None, sequential: bool = False, timeout: float | None = None
 ) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(function: Callable[..., Any] | None = None, /, **settings: Any) -> Any:
-    """Make a tool of a typed function. A plain function works as a tool too; this decorator adds settings."""
+    """Make a tool of a typed function. A plain function works as a tool too; this decorator adds settings.
+
+    Args:
+        function: The function. Its annotations give the schema, and its docstring gives the descriptions.
+        name: The name that the model sees, in place of the function's.
+        sequential: Whether the tool runs alone, in the order in which the model asked for it.
+        timeout: The seconds that one call may take, in place of the session's `tool_timeout`.
+
+    Raises:
+        InputError: The function's parameters cannot be described as JSON.
+
+    Example:
+        >>> @segue.tool(timeout=5)
+        ... def weather(city: str) -> str:
+        ...     '''Get the weather in a city.'''
+    """
 
     def decorate(function: Callable[..., Any]) -> Tool:
         given = {name: value for name, value in settings.items() if value is not None}
@@ -62,71 +93,35 @@ def tool(function: Callable[..., Any] | None = None, /, **settings: Any) -> Any:
 
 
 def as_tool(given: ToolLike) -> Tool:
-    """A `Tool` from a typed function or an OpenAI-style dict."""
+    """Turn a typed function or an OpenAI-style dict into a new `Tool`. Return a `Tool` as it is."""
     if isinstance(given, Tool):
         return given
-    if type(given) is dict or isinstance(given, Mapping):
-        try:
-            return _from_json(dumps(given if type(given) is dict else dict(given)))
-        except (TypeError, RecursionError) as problem:
-            raise InputError(f"A tool given as a dict must be JSON: {problem}.") from None
-    if not callable(given):
-        raise InputError(f"A tool is a function, a segue.Tool or a dict, not a {type(given).__name__}.")
+    if isinstance(given, (dict, Mapping)):
+        return _make_tool_from_dict(given)
+    if callable(given):
+        return _make_tool_from_function(given)
+    raise InputError(f"A tool is a function, a segue.Tool or a dict, not a {type(given).__name__}.")
+
+
+def _make_tool_from_dict(given: Mapping[str, Any]) -> Tool:
+    """Read a tool in the shape of Chat Completions, Responses or Anthropic Messages."""
     try:
-        hash(given)
-    except TypeError:  # As with a dataclass that has `__call__`.
-        return _from_function.__wrapped__(given)
-    return _from_function(given)
-
-
-def _from_json(data: bytes) -> Tool:
-    spec = (given := msgspec.json.decode(data)).get("function", given)
-    if not isinstance(spec, dict) or not isinstance(spec.get("name"), str):
+        # This proves that the dict is JSON, and gives the tool a copy of its own.
+        copy = msgspec.json.decode(dumps(given if type(given) is dict else dict(given)))
+    except (TypeError, RecursionError) as problem:
+        raise InputError(f"A tool given as a dict must be JSON: {problem}.") from None
+    fields = copy.get("function", copy)
+    if not isinstance(fields, dict) or not isinstance(fields.get("name"), str):
         raise InputError("A tool given as a dict needs a name. A provider's own tools go in `extra`.")
-    description, schema = spec.get("description") or "", spec.get("parameters") or spec.get("input_schema") or {}
-    if not (isinstance(description, str) and isinstance(schema, dict)):
-        raise InputError(
-            f"The tool {spec['name']} needs text for its description, and a JSON Schema for its parameters."
-        )
-    return Tool(spec["name"], description, schema)
+    name = fields["name"]
+    description = fields.get("description") or ""
+    schema = fields.get("parameters") or fields.get("input_schema") or {}
+    if not isinstance(description, str) or not isinstance(schema, dict):
+        raise InputError(f"The tool {name} needs text for its description, and a JSON Schema for its parameters.")
+    return Tool(name, description, schema)
 
 
-_SECTION = re.compile(
-    r"^(?:(?:Args|Arguments|Parameters|Returns?|Raises|Yields)(?::|\n-+)$|:(?:param|returns?|raises))", re.M
-)
-
-
-@functools.lru_cache(maxsize=1024)
-def _from_function(function: Callable[..., Any]) -> Tool:
-    source = function.func if isinstance(function, functools.partial) else function
-    name = getattr(source, "__name__", type(source).__name__)
-    try:
-        annotated = source if inspect.isroutine(source) or inspect.isclass(source) else type(source).__call__
-        hints, parameters = (
-            typing.get_type_hints(annotated, include_extras=True),
-            inspect.signature(function).parameters,
-        )
-    except (NameError, ValueError) as problem:
-        raise InputError(f"The annotations of the tool {name} cannot be read: {problem}.") from None
-    fields: list[Any] = []
-    for parameter in parameters.values():
-        if parameter.kind is parameter.POSITIONAL_ONLY:
-            raise InputError(
-                f"The tool {name} has a positional-only parameter, {parameter.name}; a model passes names."
-            )
-        variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if not variadic and parameter.name not in getattr(function, "keywords", ()):
-            # The function supplies its own defaults, so the struct only needs to know that there is one.
-            default = () if parameter.default is parameter.empty else (msgspec.UNSET,)
-            fields.append((parameter.name, hints.get(parameter.name, Any), *default))
-    signature = msgspec.defstruct(name, fields, kw_only=True, forbid_unknown_fields=True)
-    schema = schema_of(signature)
-    schema.pop("title", None)
-    summary, *_ = _SECTION.split(doc := inspect.getdoc(source) or "", maxsplit=1)
-    for field, described in schema["properties"].items():
-        # Google's and Sphinx's styles, then NumPy's.
-        inline = rf"^( +|(?=:))(?::param (?:\S+ )?)?{field}(?: \(.*?\))?: +(.+(?:\n\1 +.+)*)"
-        found = re.search(inline, doc[len(summary) :], re.M) or re.search(rf"^(){field} : .*((?:\n +.+)+)", doc, re.M)
-        if found:
-            described.setdefault("description", " ".join(found[2].split()))
-    return Tool(name, summary.strip(), schema, function, signature=signature)
+def _make_tool_from_function(function: Callable[..., Any]) -> Tool:
+    description = describe_function(function)
+    schema = msgspec.json.decode(description.schema_json)
+    return Tool(description.name, description.summary, schema, function, signature=description.signature)

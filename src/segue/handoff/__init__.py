@@ -1,4 +1,8 @@
-"""History and a target model in; a view that the model accepts, and the changes that it took, out. No I/O."""
+"""Handoff: making any history acceptable to any model.
+
+A request and a target model go in. A view that the model accepts comes out, with the list of changes that this took.
+Nothing here does I/O.
+"""
 
 from segue.handoff.repairs.parts import DISOWNED, estimate_repaired
 from segue.handoff.repairs.thinking import digest_message, digest_view

@@ -1,19 +1,20 @@
 """The repairs of messages, in order.
 
-Each depends only on what comes before it, so a growing conversation keeps its prefix and the provider's cache.
+To add one, write one function and put it in `REPAIRS`. What it does to a message must depend only on the messages
+before it. A growing conversation then keeps its prefix, and with that the provider's prompt cache.
 """
 
 from collections.abc import Callable
 
 from segue.catalog.facts import Model
-from segue.core import tokens
 from segue.core.messages import Message
+from segue.core.tokens import estimate_messages, estimate_tools
 from segue.core.views import View
 from segue.handoff.repairs.emulation import write_calls_as_text
 from segue.handoff.repairs.parts import repair_messages
 from segue.handoff.repairs.roles import add_instructions, order_roles
-from segue.handoff.repairs.state import RepairState
-from segue.handoff.repairs.thinking import drop_unbound_thinking, tools_digest
+from segue.handoff.repairs.state import ChangeCounter, RepairState
+from segue.handoff.repairs.thinking import drop_unbound_thinking
 from segue.handoff.repairs.tool_calls import pair_calls
 
 REPAIRS: tuple[Callable[[RepairState, Model], None], ...] = (
@@ -27,12 +28,15 @@ REPAIRS: tuple[Callable[[RepairState, Model], None], ...] = (
 
 
 def repair_history(view: View, model: Model) -> None:
-    """Repair the messages, and measure them."""
+    """Put the `system` option before the messages, repair them all, and estimate the size of the view."""
+    messages = view.messages
     system = view.options.get("system")
-    messages = [Message.of("system", system), *view.messages] if system else view.messages
-    state = RepairState(messages, view.instructions, view.originals, tools_digest(view, model))
+    if system:
+        messages = [Message.of("system", system), *messages]
+    state = RepairState(messages, view, ChangeCounter())
     for repair in REPAIRS:
         repair(state, model)
     view.messages = state.messages
-    view.tokens = sum(map(tokens.estimate_message, state.messages)) + tokens.estimate_tools(view.tools)
-    view.changes = state.noted() + view.changes
+    view.tokens = estimate_messages(view.messages) + estimate_tools(view.tools)
+    if state.changes.counts:
+        view.changes = state.changes.to_list() + view.changes

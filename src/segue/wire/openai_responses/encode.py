@@ -1,34 +1,44 @@
-"""A view as a Responses request."""
-
-from collections.abc import Iterator
-from typing import Any
-
-from msgspec import Raw
+"""Encoding a view as a request to OpenAI's Responses API."""
 
 from segue.catalog.facts import Model
 from segue.core.json import Json, dumps
-from segue.core.messages import Audio, File, Image, Message, Opaque, Part, Reasoning, Text, ToolCall
-from segue.core.tools import Tool
+from segue.core.messages import Audio, File, Image, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 from segue.core.views import View
-from segue.wire.encoding import as_written, data_url, input_audio, rename_options, result_of, result_text
+from segue.wire.encoding import (
+    CHOICE_MODES,
+    data_url,
+    define_function,
+    encode_audio,
+    find_wire_form,
+    get_result,
+    iterate_calls,
+    rename_options,
+    render_result,
+)
 from segue.wire.openai_responses.calls import CUSTOM
 
 API = "openai-responses"
 
+_OPTION_NAMES = {"temperature": "temperature", "top_p": "top_p", "max_tokens": "max_output_tokens"}
+
 
 def encode(view: View, model: Model, stream: bool) -> Json:
-    options = view.options
+    """Build the body of a Responses request. It holds the whole conversation, and asks OpenAI to store nothing."""
     body: Json = {"model": model.id, "store": False}
-    if isinstance(instructions := as_written(view.messages[0], view), str):
-        body["instructions"] = instructions
-    body["input"] = _items(view.messages[int("instructions" in body) :], view)
-    body |= rename_options(options, {"temperature": "temperature", "top_p": "top_p", "max_tokens": "max_output_tokens"})
+    messages = view.messages
+    first_wire_form = find_wire_form(messages[0], view)
+    if isinstance(first_wire_form, str):  # Only the caller's `instructions` were written as a bare string.
+        body["instructions"] = first_wire_form
+        messages = messages[1:]
+    body["input"] = _encode_items(messages, view)
+    body |= rename_options(view.options, _OPTION_NAMES)
     if model.facts.reasoning:
         body["include"] = ["reasoning.encrypted_content"]
     if view.tools:
-        body["tools"] = [_tool(tool, view) for tool in view.tools if as_written(tool, view) != {}]
-    if choice := options.get("tool_choice"):
-        body["tool_choice"] = choice if choice in ("auto", "none", "required") else {"type": "function", "name": choice}
+        body["tools"] = _encode_tools(view)
+    choice = view.options.get("tool_choice")
+    if choice:
+        body["tool_choice"] = choice if choice in CHOICE_MODES else {"type": "function", "name": choice}
     if view.schema:
         body["text"] = {"format": {"type": "json_schema", "name": "output", "schema": view.schema, "strict": True}}
     if stream:
@@ -36,76 +46,116 @@ def encode(view: View, model: Model, stream: bool) -> Json:
     return body
 
 
-def _tool(tool: Tool, view: View) -> Raw:
-    # Unless told otherwise, Responses makes a schema strict, and with that every optional parameter required.
-    wire = {"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return Raw(dumps(as_written(tool, view) or wire | {"strict": False}))
+def _encode_tools(view: View) -> list[Json]:
+    tools = []
+    for tool in view.tools:
+        wire_form = find_wire_form(tool, view)
+        if wire_form is None:
+            # Unless told otherwise, Responses makes a schema strict, and with that every optional parameter required.
+            tools.append({"type": "function", **define_function(tool), "strict": False})
+        elif wire_form:  # The first tool of a namespace holds the whole namespace, and the others are empty.
+            tools.append(wire_form)
+    return tools
 
 
-def _items(messages: list[Message], view: View) -> list[Json]:
+def _encode_items(messages: list[Message], view: View) -> list[Json]:
+    """Encode messages as input items. An assistant message becomes one item for each of its parts."""
     items: list[Json] = []
-    calls: Iterator[ToolCall] = iter(())
+    calls = iterate_calls(messages)
     for message in messages:
+        wire_form = find_wire_form(message, view)
         if message.role == "tool":
-            items.append(_result(message, next(calls), view))
-            continue
-        calls = iter(message.tool_calls)
-        if written := as_written(message, view):
-            items += written
+            items.append(_encode_result(get_result(message), next(calls), wire_form))
+        elif wire_form:
+            items += wire_form
         elif message.role == "assistant":
-            items += _outputs(message)
+            items += _encode_output_items(message)
         else:
-            plain = len(message.parts) == 1 and type(message.parts[0]) is Text
-            items.append({"role": message.role, "content": message.text if plain else list(map(_input, message.parts))})
+            items.append({"role": message.role, "content": _encode_content(message.parts)})
     return items
 
 
-def _result(message: Message, call: ToolCall, view: View) -> Json:
-    result = result_of(message)
-    plain = isinstance(result.content, str) or all(isinstance(part, Text) for part in result.parts)
-    wire: Json = as_written(message, view) or {
-        "output": result_text(result) if plain else list(map(_input, result.parts))
-    }
-    kind = call.native.get("type", "function_call") if call.native else "function_call"
-    return wire | {"type": f"{kind}_output", "call_id": result.call_id}
+def _encode_result(result: ToolResult, call: ToolCall, wire_form: Json | None) -> Json:
+    """Encode the result of `call`, or copy it as the caller wrote it. Its type follows from the type of the call."""
+    item: Json
+    if wire_form:
+        item = dict(wire_form)
+    elif isinstance(result.content, str) or all(isinstance(part, Text) for part in result.content):
+        item = {"output": render_result(result)}
+    else:
+        item = {"output": list(map(_encode_input_part, result.content))}
+    call_type = call.native.get("type", "function_call") if call.native else "function_call"
+    item["type"] = f"{call_type}_output"
+    item["call_id"] = result.call_id
+    return item
 
 
-def _outputs(message: Message) -> list[Any]:
-    items = [item for part in message.parts if (item := _output(part))]
-    while items and items[-1].get("type") == "reasoning":  # It is refused without the item that it led to.
+def _encode_output_items(message: Message) -> list[Json]:
+    """Encode an assistant message as the items that the model would have put out. There is always at least one."""
+    items = []
+    for part in message.parts:
+        item = _encode_output_text(part) if type(part) is Text else _encode_output_part(part)
+        if item:
+            items.append(item)
+    while items and items[-1].get("type") == "reasoning":  # Reasoning is refused without the item that it led to.
         items.pop()
-    return items or [_output(Text(""))]
+    return items or [_encode_output_text(Text(""))]
 
 
-def _output(part: Part) -> Json | None:
-    if isinstance(part, Text):
-        content = [{"type": "output_text", "text": part.text, "annotations": []}]
-        return {"type": "message", "role": "assistant", "status": "completed", "content": content} | (part.native or {})
+def _encode_output_text(text: Text) -> Json:
+    content = [{"type": "output_text", "text": text.text, "annotations": ()}]
+    item = {"type": "message", "role": "assistant", "status": "completed", "content": content}
+    if text.native:
+        item |= text.native
+    return item
+
+
+def _encode_output_part(part: Part) -> Json | None:
+    """Encode a part of an assistant message that is not text. Return None for one that cannot be sent back."""
     if isinstance(part, ToolCall):
-        if part.native and part.native.get("type") == CUSTOM:
-            return {"call_id": part.id, "name": part.name, "input": part.arguments.get("input", "")} | part.native
-        arguments = dumps(part.arguments).decode()
-        return {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": arguments} | (
-            part.native or {}
-        )
-    if isinstance(part, Reasoning) and part.native:
-        if part.native.get("encrypted_content"):
-            return part.native
-        # Nothing is stored, so a bare id would not be found. Open models send their reasoning as plain content.
-        return {key: value for key, value in part.native.items() if key != "id"} if part.native.get("content") else None
+        return _encode_call(part)
+    if isinstance(part, Reasoning):
+        return _encode_reasoning(part.native or {})
     if isinstance(part, Image) and part.native:
         return part.native | {"result": part.data}
     return part.native if isinstance(part, Opaque) else None
 
 
-def _input(part: Part) -> Json:
+def _encode_call(call: ToolCall) -> Json:
+    if call.native and call.native.get("type") == CUSTOM:
+        return {"call_id": call.id, "name": call.name, "input": call.arguments.get("input", ""), **call.native}
+    arguments = dumps(call.arguments).decode()
+    item = {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
+    if call.native:
+        item |= call.native
+    return item
+
+
+def _encode_reasoning(native: Json) -> Json | None:
+    if native.get("encrypted_content"):
+        return native
+    # Open models send their reasoning as plain content. Nothing is stored, so its id would not be found.
+    if native.get("content"):
+        return {name: value for name, value in native.items() if name != "id"}
+    return None
+
+
+def _encode_content(parts: tuple[Part, ...]) -> str | list[Json]:
+    """Encode the content of a user or system message: a string for a single text, and otherwise a list."""
+    if len(parts) == 1 and type(parts[0]) is Text:
+        return parts[0].text
+    return list(map(_encode_input_part, parts))
+
+
+def _encode_input_part(part: Part) -> Json:
     if isinstance(part, Text):
         return {"type": "input_text", "text": part.text}
     if isinstance(part, Image):
         return {"type": "input_image", "image_url": data_url(part), "detail": "auto"}
     if isinstance(part, Audio):
-        return input_audio(part)
+        return encode_audio(part)
     if isinstance(part, File):
-        inline = {"filename": part.name or "file.pdf", "file_data": data_url(part)}
-        return {"type": "input_file"} | ({"file_url": part.url} if part.url else inline)
-    return getattr(part, "native", None) or {}
+        if part.url:
+            return {"type": "input_file", "file_url": part.url}
+        return {"type": "input_file", "filename": part.name or "file.pdf", "file_data": data_url(part)}
+    return part.native if isinstance(part, Opaque) else {}
