@@ -28,8 +28,9 @@ _DEFAULT_VALUES = ("auto", "default", "standard", "standard_only")
 _DATA_FIELDS = frozenset("input args arguments response parameters inputschema schema metadata labels".split())
 """Fields that hold the caller's own values, on which no provider acts."""
 _ADDRESS_FIELDS = frozenset("url fileuri fileurl imageurl videourl audiourl uri".split())
-_HARMLESS_NATIVE_FIELDS = ("id", "signature", "thoughtSignature", "phase")
-"""The usual native fields of a part. While they are strings, there is nothing in them to check."""
+
+_COMMON_TEXT_FIELDS = frozenset("id type text data phase signature thoughtSignature encrypted_content".split())
+"""Fields that many parts have, and that are in none of those tables. Skipping them only saves time."""
 
 _PUBLIC_SCHEMES = ("http", "https", "data")
 _SCHEME = re.compile(r"\s*([a-zA-Z][\w+.-]*):")
@@ -69,10 +70,7 @@ def _check_part(part: Part, allowed: Sequence[str]) -> None:
                 _check_part(inner_part, allowed)
         return
     if part.native:
-        for name, value in part.native.items():
-            if name not in _HARMLESS_NATIVE_FIELDS or type(value) is not str:
-                _check_value(part.native, _GUARDED_IN_MESSAGES, allowed)
-                break
+        _check_value(part.native, _GUARDED_IN_MESSAGES, allowed)
     if isinstance(part, Media):
         _check_address(part.url, allowed)
 
@@ -85,7 +83,7 @@ def _check_value(value: Any, guarded: Mapping[str, str], allowed: Sequence[str])
                 _check_value(item, guarded, allowed)
     elif type(value) is dict:
         for name, inner in value.items():
-            if not inner:
+            if not inner or (name in _COMMON_TEXT_FIELDS and type(inner) is str):
                 continue
             normal_name = _normalize_name(name)
             if normal_name in guarded and inner not in _DEFAULT_VALUES:

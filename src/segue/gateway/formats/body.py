@@ -1,16 +1,16 @@
-"""Decoding the JSON body of a request, within the limit on nesting."""
+"""Decoding the JSON body of a request, within the limits on its structure."""
 
+import codecs
 import gc
-from typing import Any
 
-import msgspec
-
+from segue.core.errors import InputError
 from segue.core.json import Json
+from segue.gateway.formats.large_json import count_bytes, decode_object
 
 MAX_DEPTH = 128
 """The most levels of nesting in one message, tool or field."""
-
-_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
+MAX_CONTAINERS = 300_000
+"""The most objects and arrays in one body. A million tokens of dense JSON hold a third as many."""
 
 
 def decode_body(data: bytes, item_lists: tuple[str, ...] = ()) -> Json:
@@ -20,11 +20,15 @@ def decode_body(data: bytes, item_lists: tuple[str, ...] = ()) -> Json:
     They stay in the result even if they are null.
 
     Raises:
+        InputError: The body holds too many objects and arrays.
         msgspec.DecodeError: The body is not a JSON object.
         RecursionError: The body is nested too deeply.
     """
-    body = _decode_object(data)
-    if len(data) > 2 * MAX_DEPTH:  # Each level takes two brackets.
+    # Each container takes two brackets, so a short body cannot be over either limit.
+    if len(data) > 2 * MAX_CONTAINERS and count_bytes(data, b"{") + count_bytes(data, b"[") > MAX_CONTAINERS:
+        raise InputError(f"The request holds more than {MAX_CONTAINERS:,} objects and arrays.")
+    body = decode_object(data.removeprefix(codecs.BOM_UTF8))
+    if len(data) > 2 * MAX_DEPTH:
         _check_depth(body, item_lists)
     return {name: value for name, value in body.items() if value is not None or name in item_lists}
 

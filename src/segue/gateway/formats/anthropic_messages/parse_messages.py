@@ -1,11 +1,11 @@
 """Parsing the turns of a Messages request."""
 
-import base64
 from typing import Any
 
 from segue.core.json import Json
 from segue.core.messages import File, Image, Opaque, Part, Reasoning, Text, ToolCall, ToolResult, make_media
 from segue.gateway.formats.fields import drop_fields, find_unknown_names, require_string
+from segue.gateway.formats.media import decode_base64
 from segue.gateway.formats.reasoning_envelope import EMPTY_ENVELOPE, is_envelope
 from segue.gateway.formats.request_builder import UNREADABLE_PART, RequestBuilder
 from segue.wire.anthropic_messages.decode import native_of_call
@@ -34,6 +34,8 @@ def parse_turn(turn: Json, builder: RequestBuilder) -> None:
         content = turn["content"]
         if type(content) is str:
             builder.add_text(turn["role"], content)
+        elif type(content) is list and len(content) == 1 and _is_plain_text(content[0]):
+            builder.add_text(turn["role"], content[0]["text"])
         else:
             _parse_blocks(turn, content, [], builder)
         return
@@ -41,6 +43,10 @@ def parse_turn(turn: Json, builder: RequestBuilder) -> None:
     unknown_names = find_unknown_names(turn, _TURN_FIELDS)
     content = turn.get("content", []) if unknown_names else turn["content"]
     _parse_blocks(turn, to_blocks(content), unknown_names, builder)
+
+
+def _is_plain_text(block: Json) -> bool:
+    return block.keys() == _PLAIN_TEXT_FIELDS and block["type"] == "text" and type(block["text"]) is str
 
 
 def _parse_blocks(turn: Json, all_blocks: list[Json], unknown_names: list[str], builder: RequestBuilder) -> None:
@@ -134,5 +140,5 @@ def _parse_media_source(source: Json, media_class: type[Image | File]) -> Part:
         return media_class(url=require_string(source["url"]))
     if source["type"] == "text":
         return Text(require_string(source["data"]))
-    data = base64.b64decode(source["data"] + "==")  # Some callers leave the padding out.
+    data = decode_base64(source["data"])
     return make_media(data, require_string(source["media_type"]))

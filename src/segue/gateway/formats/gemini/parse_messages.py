@@ -1,6 +1,5 @@
 """Parsing the `contents` of a generateContent request."""
 
-import base64
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +9,7 @@ from segue.core.json import Json
 from segue.core.messages import Media, Opaque, Part, Reasoning, Text, ToolCall, ToolResult, make_media
 from segue.gateway.formats.fields import find_unknown_names, require_string
 from segue.gateway.formats.gemini.field_names import normalize_fields, to_list
+from segue.gateway.formats.media import decode_base64
 from segue.gateway.formats.reasoning_envelope import is_envelope
 from segue.gateway.formats.request_builder import RequestBuilder
 
@@ -68,8 +68,11 @@ class ContentsParser:
             self._builder.add_text(role, parts[0]["text"])
             return
 
+        parts = list(map(normalize_fields, parts))
+        if role == "assistant":
+            parts = _join_texts(parts)
         other_parts = []
-        for part in _join_texts(parts) if role == "assistant" else map(normalize_fields, parts):
+        for part in parts:
             if "functionResponse" in part:
                 self._parse_function_response(part)
             else:
@@ -137,14 +140,13 @@ class ContentsParser:
 
 
 def _join_texts(parts: list[Json]) -> list[Json]:
-    """Normalize the parts of the model's turn, and join each run of plain texts into one part.
+    """Join each run of plain texts in the model's turn into one part.
 
     Other formats would put separators between the texts, and would drop those that are blank.
     """
     joined = []
     texts = []
     for part in parts:
-        part = normalize_fields(part)
         if part.keys() == _PLAIN_TEXT_FIELDS:
             texts.append(part["text"])
             continue
@@ -210,6 +212,6 @@ def _make_call_id(call_numbers: Iterator[int]) -> str:
 def _parse_media(media: Json) -> Part:
     if not (media.get("data") or media.get("fileUri")):
         raise InputError("A part has no data.")
-    data = base64.urlsafe_b64decode(media.get("data", "") + "==")  # Some callers leave the padding out.
+    data = decode_base64(media.get("data", ""), url_safe=True)
     media_type = require_string(media.get("mimeType", ""))
     return make_media(data, media_type, url=require_string(media.get("fileUri", "")))
