@@ -31,7 +31,8 @@ class _Lease(NamedTuple):
     """A time on the monotonic clock."""
 
 
-class _StoredSession(Struct):
+# A session is in no reference cycle. With `gc=False`, a large store makes garbage collections pause for less time.
+class _StoredSession(Struct, gc=False):
     """One session. Its fields are kept encoded, so that no caller shares a mutable value with the store."""
 
     bare_head: Head

@@ -9,7 +9,8 @@ from segue.core.json import Json
 from segue.core.messages import Message
 
 
-class Head(Struct, frozen=True, kw_only=True):
+# A head is in no reference cycle. With `gc=False`, a long list of heads makes garbage collections pause for less time.
+class Head(Struct, frozen=True, kw_only=True, gc=False):
     """All that is stored about a session, apart from its messages. `Client.sessions` returns a list of these."""
 
     id: str

@@ -10,12 +10,15 @@ from segue.core.messages import Message
 from segue.storage.connections.encoding import decode_name, encode_name, hash_name
 from segue.storage.connections.failures import require_known_version
 from segue.storage.connections.redis import RedisConnection
-from segue.storage.paging import PAGE_SIZE, map_in_pages
+from segue.storage.paging import map_in_pages
 from segue.storage.sessions.encoding import decode_fields, decode_message, encode_fields, encode_message, generate_epoch
 from segue.storage.sessions.protocol import Head, sort_newest_first
 
 _FIELD_PREFIX = b"."
 """In a head's hash, this marks the session's fields, so that a field may have any name, even `epoch`."""
+
+_HEADS_PER_PAGE = 200
+"""A head is about 20 values, and the driver parses each in Python. So a page of heads is smaller than other pages."""
 
 _NO_SESSION = ""
 """What stands in for the id, for the script's methods that are not about one session."""
@@ -59,8 +62,8 @@ class RedisStore:
     async def heads(self, user: str | None = None) -> list[Head]:
         sessions = await self._run_script("list_sessions", _NO_SESSION, _hash_user(user))
         heads: list[Head] = []
-        for start in range(0, len(sessions), PAGE_SIZE):
-            head_hashes = await self._run_script("read_heads", _NO_SESSION, *sessions[start : start + PAGE_SIZE])
+        for start in range(0, len(sessions), _HEADS_PER_PAGE):
+            head_hashes = await self._run_script("read_heads", _NO_SESSION, *sessions[start : start + _HEADS_PER_PAGE])
             heads.extend(map(_parse_head, head_hashes))
         if user is not None:
             # Since it was listed, a session may have been deleted and then created again for another user.
