@@ -1,14 +1,16 @@
-"""aiohttp and msgspec by hand, with no translation, routing or error handling."""
+"""The floor: aiohttp and msgspec by hand, with no translation, routing or error handling."""
 
 import asyncio
 import functools
 import threading
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 import aiohttp
 import msgspec
 
-from benchmarks.contenders import Call, SyncCall
-from benchmarks.workload import KEY, MODEL, SMALL, history, tools
+from benchmarks.contenders import AsyncCall, HistoryCall, SyncCall
+from benchmarks.workloads import API_KEY, MODEL, SMALL_MESSAGES, Json
 
 
 class _Content(msgspec.Struct):
@@ -20,48 +22,64 @@ class _Choice(msgspec.Struct):
     delta: _Content | None = None
 
 
-class _Body(msgspec.Struct):
+class _Completion(msgspec.Struct):
     choices: list[_Choice]
 
 
-bytes(2 << 20)  # As in Segue: it spares each read a mapping of fresh pages.
-_decode = msgspec.json.Decoder(_Body).decode
+# Once a block this large was freed, glibc no longer maps fresh pages for each read. Segue does the same.
+bytes(2 << 20)
+
+_decode_completion = msgspec.json.Decoder(_Completion).decode
 
 
-def _caller(url: str, **body: object) -> Call:
-    headers = {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
-    session = functools.cache(lambda: aiohttp.ClientSession(url, headers=headers))  # It needs a running loop.
+class _Client:
+    """The least that a client of Chat Completions must do."""
 
-    async def call() -> str:
-        data = msgspec.json.encode({"model": MODEL, **body})
-        async with session().post("/chat/completions", data=data) as response:
-            if "stream" not in body:
-                message = _decode(await response.read()).choices[0].message
-                return message.content if message else ""
-            pieces, rest = [], b""
+    def __init__(self, url: str) -> None:
+        self._url = url
+
+    @functools.cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        """The session. It is made on first use, because it needs a running loop."""
+        headers = {"authorization": f"Bearer {API_KEY}", "content-type": "application/json"}
+        return aiohttp.ClientSession(self._url, headers=headers)
+
+    async def complete(self, **fields: object) -> str:
+        body = msgspec.json.encode({"model": MODEL, **fields})
+        async with self._session.post("/chat/completions", data=body) as response:
+            message = _decode_completion(await response.read()).choices[0].message
+        return message.content if message else ""
+
+    async def stream(self, **fields: object) -> str:
+        body = msgspec.json.encode({"model": MODEL, "stream": True, **fields})
+        texts = []
+        unfinished_event = b""
+        async with self._session.post("/chat/completions", data=body) as response:
             async for data in response.content.iter_any():
-                *events, rest = (rest + data).split(b"\n\n")
+                *events, unfinished_event = (unfinished_event + data).split(b"\n\n")
                 for event in events:
                     if event != b"data: [DONE]":
-                        pieces += [choice.delta.content for choice in _decode(event[6:]).choices if choice.delta]
-            return "".join(pieces)
-
-    return call
-
-
-def small(url: str) -> Call:
-    return _caller(url, messages=SMALL)
+                        choices = _decode_completion(event.removeprefix(b"data: ")).choices
+                        texts += [choice.delta.content for choice in choices if choice.delta]
+        return "".join(texts)
 
 
-def small_sync(url: str) -> SyncCall:
-    loop, call = asyncio.new_event_loop(), small(url)
+def make_async_call(url: str) -> Callable[[], Coroutine[Any, Any, str]]:
+    return functools.partial(_Client(url).complete, messages=SMALL_MESSAGES)
+
+
+def make_sync_call(url: str) -> SyncCall:
+    """Make a call that runs on a loop in another thread, as Segue's sync calls do."""
+    call = make_async_call(url)
+    loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
-    return lambda: asyncio.run_coroutine_threadsafe(call(), loop).result()  # type: ignore[arg-type]
+    return lambda: asyncio.run_coroutine_threadsafe(call(), loop).result()
 
 
-def long(url: str) -> Call:
-    return _caller(url, messages=history(), tools=tools())
+def make_stream_call(url: str) -> AsyncCall:
+    return functools.partial(_Client(url).stream, messages=SMALL_MESSAGES)
 
 
-def stream(url: str) -> Call:
-    return _caller(url, messages=SMALL, stream=True)
+def make_history_call(url: str, tools: list[Json]) -> HistoryCall:
+    client = _Client(url)
+    return HistoryCall(lambda messages: client.complete(messages=messages, tools=tools))

@@ -2,18 +2,19 @@
 
 from openai import DefaultAioHttpClient
 
-from benchmarks.contenders import Call, openai
+from benchmarks.contenders import AsyncCall, HistoryCall, openai
+from benchmarks.workloads import Json
 
-small_sync = openai.small_sync
-
-
-def small(url: str) -> Call:
-    return openai.small(url, DefaultAioHttpClient())
+make_sync_call = openai.make_sync_call
 
 
-def long(url: str) -> Call:
-    return openai.long(url, DefaultAioHttpClient())
+def make_async_call(url: str) -> AsyncCall:
+    return openai.make_async_call(url, DefaultAioHttpClient())
 
 
-def stream(url: str) -> Call:
-    return openai.stream(url, DefaultAioHttpClient())
+def make_stream_call(url: str) -> AsyncCall:
+    return openai.make_stream_call(url, DefaultAioHttpClient())
+
+
+def make_history_call(url: str, tools: list[Json]) -> HistoryCall:
+    return openai.make_history_call(url, tools, DefaultAioHttpClient())

@@ -1,11 +1,11 @@
-"""Segue with default settings, on catalogue models whose address alone is changed."""
+"""Segue with its default settings, on models of its catalogue. Only the providers' addresses are changed."""
 
-import itertools
+import json
 from typing import Any
 
 import segue
-from benchmarks.contenders import Call, SyncCall
-from benchmarks.workload import KEY, MODEL, PROMPT, functions, history, tools
+from benchmarks.contenders import AsyncCall, HistoryCall, SyncCall
+from benchmarks.workloads import API_KEY, MODEL, PROMPT, Json, list_texts
 
 MODELS = {
     "openai-chat": f"openai-chat/{MODEL}",
@@ -13,68 +13,92 @@ MODELS = {
     "anthropic-messages": "anthropic/claude-sonnet-5-6",
     "gemini": "gemini/gemini-3.8-flash",
 }
-CHAT = MODELS["openai-chat"]
+"""A model for each format."""
+CHAT_MODEL = MODELS["openai-chat"]
 
 
-def config(url: str, **settings: Any) -> dict[str, Any]:
-    """A config in which each of `MODELS` is at `url`."""
-    providers = {model.partition("/")[0]: {"base_url": url, "api_key": KEY} for model in MODELS.values()}
+def build_config(url: str, **settings: Any) -> Json:
+    """Build a config in which the provider of each of `MODELS` is at `url`."""
+    provider_names = [model.partition("/")[0] for model in MODELS.values()]
+    providers = {name: {"base_url": url, "api_key": API_KEY} for name in provider_names}
     providers["openai-chat"] |= {"like": "openai", "api": "openai-chat"}
     return {"providers": providers, **settings}
 
 
-def client(url: str, **settings: Any) -> "segue.Client":
-    return segue.Client(config(url, **settings))
+def open_client(url: str, **settings: Any) -> segue.Client:
+    return segue.Client(build_config(url, **settings))
 
 
-def small(url: str) -> Call:
-    chat = client(url).achat
+def make_async_call(url: str) -> AsyncCall:
+    client = open_client(url)
 
     async def call() -> str:
-        return (await chat(PROMPT, model=CHAT)).text
+        reply = await client.achat(PROMPT, model=CHAT_MODEL)
+        return reply.text
 
     return call
 
 
-def small_sync(url: str) -> SyncCall:
-    chat = client(url).chat
-    return lambda: chat(PROMPT, model=CHAT).text
+def make_sync_call(url: str) -> SyncCall:
+    client = open_client(url)
+    return lambda: client.chat(PROMPT, model=CHAT_MODEL).text
 
 
-def _written_by(api: str) -> list[segue.Message]:
-    """The history as the model of a format would have left it, with its own reasoning on every turn."""
-    from segue.core.inputs import to_messages
-    from segue.core.messages import Origin
-
-    provider, _, model = MODELS[api].partition("/")
-    origin, thought = Origin(provider, model, api=api), segue.Reasoning("Check the depot.", {"signature": "c2ln" * 80})
-    return [
-        segue.Message("assistant", (thought, *message.parts), origin) if message.role == "assistant" else message
-        for message in to_messages(history())
-    ]
-
-
-def long(url: str, api: str = "openai-chat", given: str = "kept") -> Call:
-    """As in a conversation, `kept` messages or `dicts` with a new question; or else all `new` messages."""
-    chat = client(url).achat
-    messages = _written_by("gemini" if api == "anthropic-messages" else "anthropic-messages")
-    offered: Any = tools() if given == "dicts" else [segue.Tool(**function) for function in functions()]
-    kept, dicts, numbers = messages[:-1] if given == "kept" else [], history(), itertools.count()
+def make_stream_call(url: str) -> AsyncCall:
+    client = open_client(url)
 
     async def call() -> str:
-        sent: Any = [*dicts[:-1], {"role": "user", "content": f"{dicts[-1]['content']} {next(numbers)}"}]
-        if given != "dicts":
-            sent = kept + [segue.Message(m.role, m.parts, m.origin) for m in messages[len(kept) :]]
-        return (await chat(sent, model=MODELS[api], tools=offered)).text
+        async with client.astream(PROMPT, model=CHAT_MODEL) as stream:
+            return "".join([text async for text in stream.text_stream])
 
     return call
 
 
-def stream(url: str) -> Call:
-    astream = client(url).astream
+def make_history_call(url: str, tools: list[Json], api: str, as_values: bool = False) -> HistoryCall:
+    """Make a call to the model of the format `api`.
 
-    async def call() -> str:
-        async with astream(PROMPT, model=CHAT) as events:
-            return "".join([text async for text in events.text_stream])
+    The messages and tools are dicts. With `as_values` they are `Message` and `Tool` values, and every assistant turn
+    holds the signed reasoning of another provider.
+    """
+    client = open_client(url)
+    offered_tools: list[Any] = tools
+    if as_values:
+        offered_tools = [segue.Tool(**tool["function"]) for tool in tools]
 
-    return call
+    async def send(messages: list[Any]) -> str:
+        reply = await client.achat(messages, model=MODELS[api], tools=offered_tools)
+        return reply.text
+
+    if not as_values:
+        return HistoryCall(send)
+    other_api = "gemini" if api == "anthropic-messages" else "anthropic-messages"
+    return HistoryCall(send, _MessageConverter(client, MODELS[other_api], tools).convert)
+
+
+class _MessageConverter:
+    """Turns dicts into the `Message` values that a conversation with the model `author` would have left."""
+
+    def __init__(self, client: segue.Client, author: str, tools: list[Any]) -> None:
+        self._client = client
+        self._author = author
+        self._tools = tools
+        self._real_reply: segue.Message | None = None
+
+    def convert(self, history: list[Json]) -> list[segue.Message]:
+        if self._real_reply is None:
+            self._real_reply = self._client.chat(history, model=self._author, tools=self._tools).message
+        return [self._convert_message(message, self._real_reply) for message in history]
+
+    def _convert_message(self, message: Json, real_reply: segue.Message) -> segue.Message:
+        """Convert a message. An assistant turn gets the origin of the real reply, which says who wrote it."""
+        texts = list_texts(message)
+        if message["role"] == "tool":
+            return segue.Message.of("tool", segue.ToolResult(message["tool_call_id"], "".join(texts)))
+        if message["role"] != "assistant":
+            return segue.Message.of(message["role"], *texts)
+        reasoning = segue.Reasoning("Check the depot.", {"signature": "c2ln" * 80})
+        calls = [
+            segue.ToolCall(call["id"], call["function"]["name"], json.loads(call["function"]["arguments"]))
+            for call in message.get("tool_calls", ())
+        ]
+        return segue.Message("assistant", (reasoning, *map(segue.Text, texts), *calls), real_reply.origin)

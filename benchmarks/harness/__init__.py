@@ -1,0 +1,1 @@
+"""What the benchmarks measure with: processes, clocks, a load generator and tables."""
