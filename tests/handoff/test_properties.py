@@ -134,3 +134,15 @@ def test_the_quick_scans_skip_no_repair(api, monkeypatch):
             patch.setattr(parts, "_is_plain", lambda message, facts: False)
             patch.setattr(tool_calls, "_is_paired", lambda messages: False)
             assert encode(request, model) == with_scans
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_half_a_surrogate_pair_is_replaced_beside_media_and_subclasses_of_str(api):
+    class Markup(str):
+        pass
+
+    model = Model("p", "m", api, Facts(cache_marks=True))
+    answer = Message("assistant", (Text(Markup("b"), {"id": "1"}),), Origin("p", "m", api=api))
+    messages = [Message.of("user", "a\ud800", Image(b"png", "image/png")), answer, Message.of("user", Markup("c"))]
+    body, _ = encode(Request(messages, options={"cache": True}), model)
+    assert "a\ufffd" in json.dumps(body, ensure_ascii=False)

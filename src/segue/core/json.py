@@ -42,7 +42,7 @@ def _replace_surrogates(value: object) -> object:
         return [_replace_surrogates(item) for item in value]
     if isinstance(value, msgspec.Raw | float | int | None):
         return value
-    return _replace_surrogates(msgspec.to_builtins(value))
+    return _replace_surrogates(msgspec.to_builtins(value, builtin_types=(msgspec.Raw,), enc_hook=plain_text))
 
 
 def merge(base: Json, over: Json) -> Json:

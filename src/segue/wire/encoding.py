@@ -1,4 +1,9 @@
-"""The steps that the encoders of several formats share."""
+"""The steps that the encoders of several formats share.
+
+A body is mostly dicts. Some shapes that come once for every message are structs with `gc=False` instead, and hold
+tuples where they can. The garbage collector does not track those. With a list for each message, it would scan the
+whole heap during a long history, which adds half to the cost. `dumps` writes both kinds alike.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -16,7 +21,7 @@ CHOICE_MODES = ("auto", "none", "required")
 
 def find_wire_form(value: Message | Tool, view: View) -> Any:
     """Find the JSON in which the caller wrote a message or a tool. It is None unless that can be sent as it is."""
-    original = view.find_original(value)
+    original = view.find_original(value) if view.originals else None
     return original.wire if original else None
 
 

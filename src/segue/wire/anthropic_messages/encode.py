@@ -1,5 +1,9 @@
 """Encoding a view as a request to Anthropic's Messages API."""
 
+from collections.abc import Sequence
+
+from msgspec import Struct
+
 from segue.catalog.facts import Model
 from segue.core.json import Json
 from segue.core.messages import (
@@ -23,18 +27,33 @@ _OPTION_NAMES = {"max_tokens": "max_tokens", "temperature": "temperature", "top_
 _CHOICE_TYPES = {"auto": "auto", "none": "none", "required": "any"}
 
 
+class _TextBlock(Struct, gc=False, tag_field="type", tag="text"):
+    """A block of text that has no other fields."""
+
+    text: str
+
+
+_Block = _TextBlock | Json
+
+
+class _Turn(Struct, gc=False):
+    """An item of `messages` that has no other fields."""
+
+    role: str
+    content: Sequence[_Block]
+
+
 def encode(view: View, model: Model, stream: bool) -> Json:
     """Build the body of a Messages request."""
     options = view.options
     system = leading_system_messages(view.messages)
-    turns = _encode_turns(view.messages[len(system) :], view)
+    ends_with_user = view.messages[-1].role in ("user", "tool")
+    marks_cache = model.facts.cache_marks and ends_with_user and should_mark_cache(view, API)
+    turns = _encode_turns(view.messages[len(system) :], view, marks_cache)
     body: Json = {"model": model.id, "messages": turns}
     body |= rename_options(options, _OPTION_NAMES)
-    marks_cache = model.facts.cache_marks and should_mark_cache(view, API) and turns[-1]["role"] == "user"
     if system:
         body["system"] = _encode_system(system, view, marks_cache)
-    if marks_cache:
-        _mark_last_block(turns[-1]["content"])  # This mark covers the conversation so far.
     if options.get("stop"):
         body["stop_sequences"] = options["stop"]
     if view.tools:
@@ -62,10 +81,13 @@ def _encode_system(system: list[Message], view: View, marks_cache: bool) -> obje
     return blocks
 
 
-def _mark_last_block(blocks: list[Json]) -> None:
+def _mark_last_block(blocks: list[_Block]) -> None:
     """Ask for the prompt to be cached up to the last of these blocks. The block is copied, as it may be shared."""
-    if blocks:
-        blocks[-1] = blocks[-1] | {"cache_control": {"type": "ephemeral"}}
+    if not blocks:
+        return
+    last = blocks[-1]
+    fields = {"type": "text", "text": last.text} if isinstance(last, _TextBlock) else last
+    blocks[-1] = fields | {"cache_control": {"type": "ephemeral"}}
 
 
 def _encode_tool(tool: Tool) -> Json:
@@ -78,10 +100,11 @@ def _encode_choice(choice: object) -> Json:
     return {"type": "tool", "name": choice}
 
 
-def _encode_turns(messages: list[Message], view: View) -> list[Json]:
+def _encode_turns(messages: list[Message], view: View, marks_cache: bool) -> list[_Turn | Json]:
     """Encode messages as turns. Results belong to the user, and neighbours with the same role make one turn."""
-    turns: list[Json] = []
-    joinable_role = None
+    turns: list[_Turn | Json] = []
+    open_turn = None
+    last_blocks: list[_Block] = []
     for message in messages:
         role = "user" if message.role == "tool" else message.role
         original = view.find_original(message)
@@ -89,16 +112,23 @@ def _encode_turns(messages: list[Message], view: View) -> list[Json]:
         if original and original.other_fields:
             # These fields belong to this message alone, so it shares its turn with no other.
             turns.append({"role": role, "content": blocks, **original.other_fields})
-            joinable_role = None
-        elif role == joinable_role:
-            turns[-1]["content"] += blocks
+            open_turn = None
+            last_blocks = blocks
+        elif open_turn and open_turn.role == role:
+            last_blocks += blocks
+            open_turn.content = last_blocks
         else:
-            turns.append({"role": role, "content": blocks})
-            joinable_role = role
+            open_turn = _Turn(role, tuple(blocks))
+            turns.append(open_turn)
+            last_blocks = blocks
+    if marks_cache:
+        _mark_last_block(last_blocks)  # This mark covers the conversation so far.
+        if open_turn:
+            open_turn.content = last_blocks
     return turns
 
 
-def _encode_content(message: Message, wire_form: object) -> list[Json]:
+def _encode_content(message: Message, wire_form: object) -> list[_Block]:
     """Encode a message as a new list of blocks. Use the blocks that the caller wrote, if there are any."""
     if not isinstance(wire_form, list):
         return _encode_parts(message.parts)
@@ -107,35 +137,43 @@ def _encode_content(message: Message, wire_form: object) -> list[Json]:
     return list(wire_form)
 
 
-def _encode_parts(parts: tuple[Part, ...]) -> list[Json]:
+def _encode_parts(parts: tuple[Part, ...]) -> list[_Block]:
     """Encode parts as blocks, and leave out those that the API would refuse."""
-    blocks = []
-    block: Json
+    blocks: list[_Block] = []
     for part in parts:
-        if type(part) is Text:
-            if not part.text or part.text.isspace():
-                continue
-            block = {"type": "text", "text": part.text}
-        elif type(part) is ToolCall:
-            block = {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
-        elif isinstance(part, ToolResult):
-            blocks.append(_encode_result(part))
+        if type(part) is not Text:
+            block = _encode_other_part(part)
+            if block:
+                blocks.append(block)
+        elif not part.text or part.text.isspace():
             continue
-        elif type(part) is Reasoning:
-            if part.native is None:  # It came between think tags, so it has no signature.
-                continue
-            is_redacted = "data" in part.native
-            block = {"type": "redacted_thinking"} if is_redacted else {"type": "thinking", "thinking": part.text}
-        elif isinstance(part, Media):
-            blocks.append(_encode_media(part))
-            continue
+        elif part.native:
+            blocks.append({"type": "text", "text": part.text, **part.native})
         else:
-            block = {}  # An opaque part is nothing but its native fields.
-        if part.native:
-            block |= part.native
-        if block:
-            blocks.append(block)
+            blocks.append(_TextBlock(part.text))
     return blocks
+
+
+def _encode_other_part(part: Part) -> Json | None:
+    """Encode a part that is not text. Return None for one that cannot be sent."""
+    if type(part) is ToolCall:
+        block = {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
+        return block | part.native if part.native else block
+    if isinstance(part, ToolResult):
+        return _encode_result(part)
+    if isinstance(part, Reasoning):
+        return _encode_reasoning(part)
+    if isinstance(part, Media):
+        return _encode_media(part)
+    return part.native
+
+
+def _encode_reasoning(reasoning: Reasoning) -> Json | None:
+    if reasoning.native is None:  # It came between think tags, so it has no signature.
+        return None
+    if "data" in reasoning.native:
+        return {"type": "redacted_thinking", **reasoning.native}
+    return {"type": "thinking", "thinking": reasoning.text, **reasoning.native}
 
 
 def _encode_result(result: ToolResult) -> Json:

@@ -1,5 +1,9 @@
 """Encoding a view as a request to Gemini's generateContent."""
 
+from collections.abc import Sequence
+
+from msgspec import Struct
+
 from segue.catalog.facts import Facts, Model
 from segue.core.json import Json
 from segue.core.messages import (
@@ -26,6 +30,22 @@ _OPTION_NAMES = {
     "max_tokens": "maxOutputTokens",
     "stop": "stopSequences",
 }
+
+
+class _TextPart(Struct, gc=False):
+    """A part of text that has no other fields."""
+
+    text: str
+
+
+_WirePart = _TextPart | Json
+
+
+class _Content(Struct, gc=False):
+    """An item of `contents`."""
+
+    role: str
+    parts: Sequence[_WirePart]
 
 
 def encode(view: View, model: Model, stream: bool) -> Json:
@@ -64,14 +84,16 @@ def _encode_choice(choice: object) -> Json:
     return {"mode": "ANY", "allowedFunctionNames": [choice]}
 
 
-def _encode_contents(messages: list[Message], view: View, facts: Facts) -> list[Json]:
+def _encode_contents(messages: list[Message], view: View, facts: Facts) -> list[_Content]:
     """Encode messages as contents. Neighbours with the same role make one content."""
-    contents: list[Json] = []
+    contents: list[_Content] = []
     calls = iterate_calls(messages)
     previous_role = None
+    last_parts: list[_WirePart] = []
     for message in messages:
         role = message.role
         wire_form = find_wire_form(message, view)
+        parts: list[_WirePart]
         if role == "tool":
             parts = [_encode_result(get_result(message), next(calls), wire_form)]
         else:
@@ -79,27 +101,29 @@ def _encode_contents(messages: list[Message], view: View, facts: Facts) -> list[
         if role == "assistant" and facts.signature_filler:
             _sign_first_call(parts, facts.signature_filler)
         if role == previous_role:
-            contents[-1]["parts"] += parts
+            last_parts += parts
+            contents[-1].parts = last_parts
         else:
-            contents.append({"role": "model" if role == "assistant" else "user", "parts": parts})
+            contents.append(_Content("model" if role == "assistant" else "user", tuple(parts)))
             previous_role = role
+            last_parts = parts
     return contents
 
 
-def _sign_first_call(parts: list[Json], filler: str) -> None:
+def _sign_first_call(parts: list[_WirePart], filler: str) -> None:
     """Give a turn's first call the filler as its signature, if it has none. Gemini 3 refuses it unsigned."""
     for part in parts:
-        if "functionCall" in part:
+        if type(part) is dict and "functionCall" in part:
             if "thoughtSignature" not in part:
                 parts[parts.index(part)] = {**part, "thoughtSignature": filler}  # A copy, as the part may be shared.
             return
 
 
-def _encode_parts(parts: tuple[Part, ...]) -> list[Json]:
-    encoded = []
+def _encode_parts(parts: tuple[Part, ...]) -> list[_WirePart]:
+    encoded: list[_WirePart] = []
     for part in parts:
         if type(part) is Text:
-            encoded.append({"text": part.text, **part.native} if part.native else {"text": part.text})
+            encoded.append({"text": part.text, **part.native} if part.native else _TextPart(part.text))
         elif type(part) is ToolCall:
             encoded.append(_encode_call(part))
         elif type(part) is Reasoning:

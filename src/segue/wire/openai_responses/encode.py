@@ -1,5 +1,8 @@
 """Encoding a view as a request to OpenAI's Responses API."""
 
+from msgspec import Struct
+from msgspec.structs import asdict
+
 from segue.catalog.facts import Model
 from segue.core.json import Json, dumps
 from segue.core.messages import Audio, File, Image, Message, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
@@ -20,6 +23,24 @@ from segue.wire.openai_responses.calls import CUSTOM
 API = "openai-responses"
 
 _OPTION_NAMES = {"temperature": "temperature", "top_p": "top_p", "max_tokens": "max_output_tokens"}
+
+
+class _OutputText(Struct, gc=False, tag_field="type", tag="output_text"):
+    """The content of an `_OutputMessage`."""
+
+    text: str
+    annotations: tuple[()] = ()
+
+
+class _OutputMessage(Struct, gc=False, tag_field="type", tag="message"):
+    """An item for a text that the assistant wrote."""
+
+    content: tuple[_OutputText]
+    role: str = "assistant"
+    status: str = "completed"
+
+
+_Item = _OutputMessage | Json
 
 
 def encode(view: View, model: Model, stream: bool) -> Json:
@@ -58,9 +79,9 @@ def _encode_tools(view: View) -> list[Json]:
     return tools
 
 
-def _encode_items(messages: list[Message], view: View) -> list[Json]:
+def _encode_items(messages: list[Message], view: View) -> list[_Item]:
     """Encode messages as input items. An assistant message becomes one item for each of its parts."""
-    items: list[Json] = []
+    items: list[_Item] = []
     calls = iterate_calls(messages)
     for message in messages:
         wire_form = find_wire_form(message, view)
@@ -90,24 +111,22 @@ def _encode_result(result: ToolResult, call: ToolCall, wire_form: Json | None) -
     return item
 
 
-def _encode_output_items(message: Message) -> list[Json]:
+def _encode_output_items(message: Message) -> list[_Item]:
     """Encode an assistant message as the items that the model would have put out. There is always at least one."""
-    items = []
+    items: list[_Item] = []
     for part in message.parts:
         item = _encode_output_text(part) if type(part) is Text else _encode_output_part(part)
         if item:
             items.append(item)
-    while items and items[-1].get("type") == "reasoning":  # Reasoning is refused without the item that it led to.
+    # Reasoning is refused without the item that it led to.
+    while items and isinstance(items[-1], dict) and items[-1].get("type") == "reasoning":
         items.pop()
     return items or [_encode_output_text(Text(""))]
 
 
-def _encode_output_text(text: Text) -> Json:
-    content = [{"type": "output_text", "text": text.text, "annotations": ()}]
-    item = {"type": "message", "role": "assistant", "status": "completed", "content": content}
-    if text.native:
-        item |= text.native
-    return item
+def _encode_output_text(text: Text) -> _Item:
+    item = _OutputMessage((_OutputText(text.text),))
+    return {"type": "message", **asdict(item), **text.native} if text.native else item
 
 
 def _encode_output_part(part: Part) -> Json | None:
