@@ -25,11 +25,11 @@ from msgspec.structs import replace
 
 import segue
 from segue.agent.mcp import McpSource
+from segue.calls.runtime import Runtime
 from segue.catalog import facts
 from segue.config import cloud, load, settings
 from segue.config.providers import Providers
 from segue.core.secret import Secret
-from segue.routing.router import Router
 from segue.wire import format as formats
 from tests.upstream import KEY, Upstream, call, says, whole
 
@@ -156,7 +156,7 @@ def sandbox(monkeypatch, tmp_path):
             connect(sock, address)
 
         def at_fake(client, config=None, **stores):
-            config = Router(load(config)).config  # This checks it as it is written.
+            config = Runtime(load(config)).snapshot.config  # This checks it as it is written.
             init(client, config if "scripted" in config.providers else redirected(config, fake.url), **stores)
             stack.callback(client.close)
 
@@ -167,7 +167,7 @@ def sandbox(monkeypatch, tmp_path):
         monkeypatch.setattr(socket.socket, "listen", listening)
         monkeypatch.setattr(socket.socket, "connect", connecting)
         monkeypatch.setattr(segue.Client, "__init__", at_fake)
-        monkeypatch.setattr("segue.client.McpSource", at_own_server)
+        monkeypatch.setattr("segue.agent.mcp.McpSource", at_own_server)
         monkeypatch.setattr(formats, "_formats", dict(formats._formats))
         log = logging.getLogger("segue")
         monkeypatch.setattr(log, "handlers", [])
@@ -198,7 +198,7 @@ def test_the_examples_run(page, sandbox, monkeypatch, caplog):
             yaml.compose(code)
         elif block["kind"] == "yaml":
             Path("segue.yaml").write_text(code, "utf-8")
-            Router(load("segue.yaml")).routes.targets()
+            Runtime(load("segue.yaml")).snapshot.router.routes.list_targets()
     assert not [record.message for record in caplog.records if record.levelno >= logging.WARNING]
 
 

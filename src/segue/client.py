@@ -1,181 +1,204 @@
-"""The front door."""
+"""The front door. Each method turns its arguments into a request for `execute`, or hands over to a session."""
 
-import difflib
-import os
 import threading
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeVar, Unpack, overload
 
-from segue.agent.agents import Agent, approver
-from segue.agent.counting import Counter
-from segue.agent.mcp import McpSource
+from segue.agent.agents import Agent
+from segue.agent.approver import make_approver
+from segue.agent.mcp import McpServers
 from segue.agent.repository import SessionRepository
 from segue.agent.session import Session
-from segue.agent.step import step
-from segue.agent.tool_runner import Approve, ToolRunner
-from segue.agent.turn import AgentSettings
-from segue.calls import batches
-from segue.calls.operations import embed as embeddings
-from segue.calls.operations.embed import Embeddings
+from segue.agent.settings import SessionOptions, split_session_options
+from segue.agent.tool_runner import Approve
+from segue.calls.batches import run_batch, run_batch_async
+from segue.calls.execute import execute, new_context
+from segue.calls.operations.embed import Embeddings, build_embed_request
+from segue.calls.operations.image import build_image_request
+from segue.calls.runtime import Runtime
 from segue.catalog.facts import Facts
 from segue.config import Config, ConfigSource, load
-from segue.config.validation import validate
 from segue.core import bridge
 from segue.core.bridge import sync
-from segue.core.errors import ConfigError, Error, InputError, suggest
-from segue.core.inputs import Input, require_content
+from segue.core.errors import Error
+from segue.core.events import Sink
+from segue.core.inputs import Input, require_content, to_messages
 from segue.core.json import Json
+from segue.core.offload import is_long_list, offload_if
 from segue.core.replies import Attempt, Reply
-from segue.core.requests import Options, Request, Settings, build_request, require_positive, validate_options
+from segue.core.requests import Options, Request, Settings, build_request, validate_options
 from segue.core.streams import AsyncStream, Stream
 from segue.core.tools import Tool
-from segue.memory.extraction import Extractor
+from segue.memory.bank import MemoryBank
+from segue.memory.extraction import MemoryExtractor
 from segue.memory.memories import Memories
 from segue.routing.health import Status
-from segue.routing.router import Router
-from segue.storage import Head, Store, Total, VectorStore, When, open_store
+from segue.storage import Head, Store, Total, VectorStore, When
 from segue.telemetry.metrics import Metrics
 from segue.telemetry.record_queue import for_each_record
 
 T = TypeVar("T")
 
 
-class SessionOptions(Settings, total=False):
-    """The options of a session or an agent, beside those of its calls."""
-
-    approve: Approve | None
-    """Decides on each tool call before it runs."""
-    max_steps: int
-    """The most calls to the model in one turn: 25."""
-    tool_timeout: float
-    """Seconds that a tool may take: 120."""
-    max_result_tokens: int
-    """A longer tool result keeps only its start and its end: 25,000."""
-    counter: Counter | None
-    """Counts the tokens of a text exactly."""
-    memory: bool
-    """Remember lasting facts about the `user`, and recall them."""
-
-
 class Client:
     """One interface to every model. Make one and share it: it is safe across threads, event loops and forks.
 
-    `config` is a path or a dict. Left out, it is `SEGUE_CONFIG`, else the user's own file, else the built-in catalogue
-    with keys from the environment. `store` and `memories` are stores of your own, in place of the config's.
+    Each method that does I/O has an async twin with an `a` in front, such as `achat`.
+
+    Args:
+        config: A path or a dict. The default is the file that `SEGUE_CONFIG` names, or else the user's own file, or
+            else the built-in catalogue with keys from the environment.
+        store: A session store of your own, in place of the config's.
+        memories: A store of your own for long-term memories.
+
+    Raises:
+        ConfigError: The config cannot be read, or is wrong.
+
+    Example:
+        with segue.Client() as client:
+            print(client.chat("Why is the sky blue?", model="deepseek/deepseek-flash").text)
     """
 
     def __init__(
         self, config: ConfigSource = None, *, store: Store | None = None, memories: VectorStore | None = None
     ) -> None:
-        self.router = Router(load(config))
-        self.memory = Memories(self.router, memories)
+        self.runtime = Runtime(load(config))
+        """The resources that all calls share. It is for Segue's own command and gateway, and may change."""
+        bank = MemoryBank(self.runtime.storage, memories)
+        self.memory = Memories(self.runtime, bank)
         """Long-term memories: add, list, search and delete them."""
-        self._extractor = Extractor(self.router, self.memory)
-        self._mcp: list[McpSource] = []
-        self._metrics: Metrics | None = None
-        self._store = store
-        self._shelf: SessionRepository | None = None
+        self._extractor = MemoryExtractor(bank)
+        self._mcp_servers = McpServers()
+        self._own_store = store
         self._lock = threading.Lock()
-
-    @property
-    def config(self) -> Config:
-        """The settings in force."""
-        return self.router.config
+        self._repository: SessionRepository | None = None
+        self._metrics: Metrics | None = None
 
     def __repr__(self) -> str:
         return f"Client(routes={list(self.config.routes)})"
 
-    def _request(self, messages: Input, options: Mapping[str, Any]) -> Request:
-        request = build_request(messages, validate_options(options))
-        require_content(request.messages)
-        return request
-
-    @overload
-    async def achat(self, messages: Input, *, output: type[T], **options: Unpack[Settings]) -> Reply[T]: ...
-    @overload
-    async def achat(self, messages: Input, **options: Unpack[Options]) -> Reply: ...
-    async def achat(self, messages: Input, **options: Any) -> Reply:
-        """One reply to a string, or to a list of strings, parts, messages and OpenAI-style dicts. No tool is run."""
-        return await step(self.router, self._request(messages, options), None)
+    @property
+    def config(self) -> Config:
+        """The settings in force."""
+        return self.runtime.snapshot.config
 
     @overload
     def chat(self, messages: Input, *, output: type[T], **options: Unpack[Settings]) -> Reply[T]: ...
     @overload
     def chat(self, messages: Input, **options: Unpack[Options]) -> Reply: ...
     def chat(self, messages: Input, **options: Any) -> Reply:
-        """One reply to a string, or to a list of strings, parts, messages and OpenAI-style dicts. No tool is run."""
-        return bridge.run(step(self.router, self._request(messages, options), None))
+        """Get one reply from a model. Nothing is stored, and no tool is run.
 
-    def astream(self, messages: Input, **options: Unpack[Options]) -> AsyncStream:
-        """As `achat`, with events as they come. The request is sent when you begin to read."""
-        request = self._request(messages, options)
-        return AsyncStream(lambda sink: step(self.router, request, sink))
+        Args:
+            messages: A string, or a list of strings, parts, messages and OpenAI-style dicts.
+            **options: `model`, `system`, `tools`, `output`, `max_tokens` and the other `Options`.
+
+        Raises:
+            InputError: A message, a tool or an option is malformed. Nothing was sent.
+            ConfigError: There is no such model, or no key for it.
+            ProviderError: No target gave an answer. Its subclass says why, and its `attempts` what was tried.
+            BudgetError: A budget refuses the call.
+            OutputError: The answer does not match `output`, even after corrections.
+
+        Example:
+            reply = client.chat("Why is the sky blue?", model="deepseek/deepseek-flash")
+            print(reply.text, reply.cost)
+        """
+        return bridge.run(self._execute(_build_chat_request(messages, options)))
+
+    @overload
+    async def achat(self, messages: Input, *, output: type[T], **options: Unpack[Settings]) -> Reply[T]: ...
+    @overload
+    async def achat(self, messages: Input, **options: Unpack[Options]) -> Reply: ...
+    async def achat(self, messages: Input, **options: Any) -> Reply:
+        """Get one reply from a model, in async code. The arguments and the errors are those of `chat`."""
+        return await self._build_and_execute(messages, options)
 
     def stream(self, messages: Input, **options: Unpack[Options]) -> Stream:
-        """As `chat`, with events as they come. The request is sent when you begin to read."""
-        request = self._request(messages, options)
-        return Stream(lambda sink: step(self.router, request, sink))
+        """Act as `chat`, and yield the reply's events as they come. The request is sent when you begin to read.
 
-    def abatch(
-        self, prompts: Iterable[Input] | AsyncIterable[Input], *, concurrency: int = 16, **options: Unpack[Options]
-    ) -> AsyncIterator[tuple[int, Reply | Error]]:
-        """Each prompt's index with its reply or its error, as they finish. Prompts are read only as they are needed."""
-        given = validate_options(options)
-        return batches.abatch(lambda prompt: self.achat(prompt, **given), prompts, concurrency)
+        Example:
+            with client.stream("Tell me a story.") as stream:
+                for text in stream.text_stream:
+                    print(text, end="")
+        """
+        request = _build_chat_request(messages, options)
+        return Stream(lambda sink: self._execute(request, sink))
+
+    def astream(self, messages: Input, **options: Unpack[Options]) -> AsyncStream:
+        """Act as `stream`, for `async with` and `async for`."""
+        if isinstance(messages, list) and is_long_list(messages):  # Reading it here would block the event loop.
+            long_history = messages.copy()
+            return AsyncStream(lambda sink: self._build_and_execute(long_history, options, sink))
+        request = _build_chat_request(messages, options)
+        return AsyncStream(lambda sink: self._execute(request, sink))
+
+    async def _build_and_execute(self, messages: Input, options: Mapping[str, Any], sink: Sink | None = None) -> Reply:
+        request = await offload_if(is_long_list(messages), _build_chat_request, messages, options)
+        return await self._execute(request, sink)
+
+    async def _execute(self, request: Request, sink: Sink | None = None) -> Reply:
+        return await execute(request, new_context(self.runtime, request, sink))
 
     def batch(
         self, prompts: Iterable[Input], *, concurrency: int = 16, **options: Unpack[Options]
     ) -> Iterator[tuple[int, Reply | Error]]:
-        """Each prompt's index with its reply or its error, as they finish. Prompts are read only as they are needed."""
-        given = validate_options(options)
-        return batches.batch(lambda prompt: self.achat(prompt, **given), prompts, concurrency)
+        """Answer many prompts, and yield each one's index with its reply or its error, as they finish.
+
+        Args:
+            prompts: Each is what `chat` takes. They are read only as they are needed.
+            concurrency: The most calls at once.
+            **options: As for `chat`.
+
+        Example:
+            for index, reply in client.batch(questions, model="cheap"):
+                print(index, reply)
+        """
+        validated = validate_options(options)
+        return run_batch(lambda prompt: self.achat(prompt, **validated), prompts, concurrency)
+
+    def abatch(
+        self, prompts: Iterable[Input] | AsyncIterable[Input], *, concurrency: int = 16, **options: Unpack[Options]
+    ) -> AsyncIterator[tuple[int, Reply | Error]]:
+        """Act as `batch`, for `async for`. The prompts may come from an async iterator."""
+        validated = validate_options(options)
+        return run_batch_async(lambda prompt: self.achat(prompt, **validated), prompts, concurrency)
 
     async def aembed(
         self, texts: str | Iterable[str], *, dimensions: int | None = None, **options: Unpack[Settings]
     ) -> Embeddings:
-        """A vector for each text, all from one model: `model`, or that of the `embed` purpose."""
-        return await embeddings.embed(self.router, texts, validate_options(options), dimensions=dimensions)
+        """Get a vector for each text, all from one model: `model`, or else that of the `embed` purpose.
+
+        Args:
+            texts: One text or any number of them. Segue splits them into as many requests as the provider needs.
+            dimensions: The length of the vectors, where the model lets you choose.
+            **options: `model`, `extra`, and whom the call is booked to. The errors are those of `chat`.
+
+        Example:
+            vectors = client.embed(["a cat", "a dog"]).vectors
+        """
+        request = build_embed_request(texts, dimensions, validate_options(options))
+        return await execute(request, new_context(self.runtime, request))
 
     embed = sync(aembed)
 
     async def aimage(self, prompt: str, *, n: int = 1, size: str | None = None, **options: Unpack[Settings]) -> Reply:
-        """Draw pictures, with `model` or that of the `image` purpose. They are the reply's `images`."""
-        from segue.calls.operations.image import image
+        """Make pictures, with `model` or else that of the `image` purpose. They are the reply's `images`.
 
-        return await image(self.router, prompt, validate_options(options), n=n, size=size)
+        Args:
+            prompt: What to draw. A refusal is a reply that stops with `content_filter`.
+            n: How many pictures, up to 100.
+            size: The width and the height in pixels, such as `1536x1024`.
+            **options: `model`, `extra`, and whom the call is booked to. The errors are those of `chat`.
+
+        Example:
+            Path("cat.png").write_bytes(client.image("A cat on a bicycle").images[0].data)
+        """
+        request = build_image_request(prompt, n, size, validate_options(options))
+        return await execute(request, new_context(self.runtime, request))
 
     image = sync(aimage)
-
-    @property
-    def shelf(self) -> SessionRepository:
-        """The session store, with the turns and the histories that this client holds."""
-        with self._lock:
-            self._shelf = self._shelf or SessionRepository(
-                self._store or self.router.backends.sessions(), self.config.sessions
-            )
-        return self._shelf
-
-    def _conduct(self, given: dict[str, Any], name: str | None = None) -> AgentSettings:
-        """How a session is to work, from the options that say so. They are taken out of `given`."""
-        for option in given.keys() - SessionOptions.__optional_keys__ - {"output"}:
-            if hint := difflib.get_close_matches(option, SessionOptions.__optional_keys__, 1, 0.85):
-                raise InputError(f"Unknown option {option}. Did you mean {hint[0]}?")
-        for option in ("approve", "counter"):
-            if given.get(option) is not None and not callable(given[option]):
-                raise InputError(f"{option} must be a function.")
-        toolbox = ToolRunner(
-            given.pop("approve", None),
-            require_positive("tool_timeout", given.pop("tool_timeout", None), 120.0),
-            require_positive("max_result_tokens", given.pop("max_result_tokens", None), 25_000),
-        )
-        return AgentSettings(
-            toolbox=toolbox,
-            max_steps=require_positive("max_steps", given.pop("max_steps", None), 25),
-            counter=given.pop("counter", None),
-            extractor=self._extractor if given.pop("memory", False) else None,
-            name=name,
-        )
 
     def session(
         self,
@@ -185,10 +208,38 @@ class Client:
         output: Any = None,
         **options: Unpack[SessionOptions],
     ) -> Session:
-        """Open a conversation, new or stored. `model` applies only to a new one, so reopening never undoes a switch."""
-        given = {**options, "output": output}
-        conduct = self._conduct(given)
-        return Session(self.router, self.shelf, id, validate_options(given), conduct, metadata)
+        """Open a conversation, new or stored. This does no I/O.
+
+        Args:
+            id: The session's id. Without one, a new id is made up.
+            metadata: Your own JSON values, to store with it.
+            output: A type or a JSON Schema for every answer.
+            **options: As for `chat`, and those of `SessionOptions`. `model` applies only to a new session, so opening
+                one again never undoes a switch.
+
+        Raises:
+            InputError: The id or an option is malformed.
+
+        Example:
+            session = client.session("ada-1", model="smart", system="Be brief.", user="ada")
+        """
+        settings, call_options = split_session_options({**options, "output": output}, self._extractor)
+        return Session(self.runtime, self.repository, id, call_options, settings, metadata)
+
+    async def asessions(self, user: str | None = None) -> list[Head]:
+        """List the stored sessions, or those of one user, the last used first."""
+        return await self.repository.store.heads(user)
+
+    sessions = sync(asessions)
+
+    @property
+    def repository(self) -> SessionRepository:
+        """The session store with the histories that this client keeps. It is for Segue's own command and gateway."""
+        with self._lock:
+            if self._repository is None:
+                store = self._own_store or self.runtime.storage.sessions()
+                self._repository = SessionRepository(store, self.config.sessions)
+            return self._repository
 
     @overload
     def agent(
@@ -199,98 +250,95 @@ class Client:
         self, *, output: Any = None, name: str = ..., description: str = ..., **options: Unpack[SessionOptions]
     ) -> Agent[Any]: ...
     def agent(self, *, name: str = "agent", description: str = "", **options: Any) -> Agent[Any]:
-        """A model with a system prompt, tools and an output. Other agents know it by its `name` and `description`."""
-        conduct = self._conduct(options, name)
+        """Make an agent: a model with a system prompt, tools and an output, which can be run again and again.
 
-        def open(id: str | None, options: Options, stored: bool) -> Session:
-            shelf = self.shelf if stored else SessionRepository(open_store("memory://"), self.config.sessions)
-            return Session(self.router, shelf, id, options, conduct)
-
-        return Agent(open, validate_options(options), name, description)
+        Args:
+            name: What other agents and traces call it.
+            description: What other agents are told of it. The default is the start of its system prompt.
+            **options: As for `session`.
+        """
+        settings, call_options = split_session_options(options, self._extractor, name)
+        return Agent(self.runtime, lambda: self.repository, settings, call_options, description)
 
     def approver(self, policy: str) -> Approve:
-        """A hook for `approve=`: the `classify` purpose judges each tool call by your policy. A failure denies."""
-        return approver(self.router, policy)
+        """Make a function for `approve=` that has a model judge each tool call by your policy. A failure denies.
+
+        Example:
+            client.session(tools=[run_shell], approve=client.approver("Only commands that read."))
+        """
+        return make_approver(self.runtime, policy)
 
     async def amcp(self, /, name: str | None = None, **server: Any) -> list[Tool]:
-        """The tools of an MCP server: one in the config, or one given by `command` and `args`, or by `url`.
+        """Get the tools of MCP servers. A server runs until the client is closed.
 
-        Without arguments, the tools of every server in the config. Servers run until the client is closed.
+        Args:
+            name: A server in the config. With no argument at all, the tools of every server there are given.
+            **server: A server that is not in the config, by `command` and `args`, or by `url`.
+
+        Raises:
+            ConfigError: There is no such server, or it does not start.
         """
-        servers = self.config.mcp
-        if server:
-            name = name or os.path.basename(server.get("command") or "server")
-            servers = load({"mcp": {name: server}}).mcp
-            validate(Config(mcp=servers), self.router.providers)
-        if name is not None and name not in servers:
-            raise ConfigError(f"The config has no MCP server {name}.{suggest(name, servers)}")
-        tools = []
-        for chosen in [name] if name else servers:
-            source = next((s for s in self._mcp if s.server == servers[chosen]), None)
-            if source is None:
-                self._mcp.append(source := McpSource(chosen, servers[chosen]))
-            tools += await source.tools()
-        return tools
+        return await self._mcp_servers.list_tools(self.runtime.snapshot, name, server)
 
     mcp = sync(amcp)
 
     async def ausage(
         self, /, by: str | Iterable[str] | None = None, since: When = None, until: When = None, **where: str | None
     ) -> list[Total]:
-        """Attempts, tokens, cost and latency, in one total for each value of the fields in `by`.
+        """Add up attempts, tokens, cost and latency from the ledger.
 
-        Fields: purpose, route, model, instance, session, user, project, key, tags, outcome, day, hour. `since` and
-        `until` take a time, a date or an age such as `7d`. Other keywords filter, as in `session="ada-1"`.
+        Args:
+            by: The fields to group by: purpose, route, model, instance, session, user, project, key, tags, outcome,
+                day or hour. There is one total for each combination of their values.
+            since: A time, a date, or an age such as `7d`.
+            until: The same, for the end of the span.
+            **where: Values that fields must have, as in `session="ada-1"`.
+
+        Example:
+            for total in client.usage(by="model", since="7d"):
+                print(total.group, total.cost)
         """
-        return await self.router.accounts.usage(by, since, until, where)
+        return await self.runtime.recorder.usage(by, since, until, where)
 
     usage = sync(ausage)
 
     async def arecords(self, /, limit: int = 100, since: When = None, **where: str | None) -> list[Attempt]:
-        """The records of the latest attempts, the oldest first. Keywords filter, as in `usage`."""
-        return await self.router.accounts.records(limit, since, where)
+        """List the records of the latest attempts, the oldest first. `since` and `where` filter them as in `usage`."""
+        return await self.runtime.recorder.records(limit, since, where)
 
     records = sync(arecords)
 
     def on_attempt(self, hook: Callable[[Attempt], object]) -> None:
         """Call `hook` with the record of each attempt, on a thread of its own. It cannot delay or fail a call."""
-        self.router.accounts.subscribe(f"The hook {getattr(hook, '__name__', '')}", for_each_record(hook))
+        self.runtime.recorder.subscribe(f"The hook {getattr(hook, '__name__', '')}", for_each_record(hook))
 
     @property
     def metrics(self) -> Metrics:
         """A Prometheus collector, which counts from the first time that you ask for it."""
         with self._lock:
-            self._metrics = self._metrics or Metrics(
-                self.router.accounts, lambda: self.router.statuses(time.monotonic())
-            )
-        return self._metrics
-
-    async def asessions(self, user: str | None = None) -> list[Head]:
-        """The stored sessions, or those of one user, the last used first."""
-        return await self.shelf.store.heads(user)
-
-    sessions = sync(asessions)
+            if self._metrics is None:
+                self._metrics = Metrics(self.runtime.recorder, lambda: self.runtime.list_statuses(time.monotonic()))
+            return self._metrics
 
     def models(self, provider: str | None = None) -> dict[str, Facts]:
-        """The catalogue with your config laid over it, by `provider/model`."""
-        providers = self.router.providers
+        """List the catalogue with your config laid over it, by `provider/model`: all of it, or one provider's part."""
+        providers = self.runtime.snapshot.providers
         names = [provider] if provider else providers.names()
         return {f"{name}/{model}": providers.facts(name, model) for name in names for model in providers.models(name)}
 
     async def ahealth(self) -> list[Status]:
-        """The state of every configured instance, and of any other that has been called."""
-        return await self.router.health()
+        """List the health of every configured instance, and of any other that has been called."""
+        return await self.runtime.fetch_statuses()
 
     health = sync(ahealth)
 
     async def aclose(self) -> None:
         """Finish what is pending, write the ledger, and close connections. A client that is used again reopens them."""
         await self._extractor.finish()
-        for source in self._mcp:
-            await source.close()
-        await self.router.close()
-        if self._store:
-            await self._store.close()
+        await self._mcp_servers.close()
+        await self.runtime.close()
+        if self._own_store:
+            await self._own_store.close()
 
     close = sync(aclose)
 
@@ -305,3 +353,8 @@ class Client:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+
+def _build_chat_request(messages: Input, options: Mapping[str, Any]) -> Request:
+    validated = validate_options(options)
+    return build_request(require_content(to_messages(messages)), validated)

@@ -202,7 +202,7 @@ def test_exact_counters_anchor_the_first_call(small, upstream, connect):
 
 
 def test_a_real_tokenizer_counts():
-    from segue.agent.counting import load_counter
+    from segue.calls.operations.chat.counting import load_counter
 
     assert load_counter("tokenizers:HuggingFaceTB/SmolLM2-135M-Instruct")("Hello world, again") == 4
     for wrong in ("tiktoken:no-such-encoding", "guess"):

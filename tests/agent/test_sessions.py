@@ -125,7 +125,7 @@ def test_a_long_turn_renews_its_lease_and_a_waiter_times_out_clearly(connect, up
 def test_a_turn_whose_session_was_changed_under_it_stores_nothing(client, upstream):
     session = client.session("s", model="chat/m")
     session.send("1")
-    upstream.will(lambda seen: segue.core.bridge.run(client.shelf.store.clear("s", {})) or says())
+    upstream.will(lambda seen: segue.core.bridge.run(client.repository.store.clear("s", {})) or says())
     with pytest.raises(segue.SessionError, match="changed or deleted"):
         session.send("2")
     assert session.messages == []

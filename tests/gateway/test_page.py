@@ -45,7 +45,7 @@ def a_day_of_calls(client):
             cost=tokens * models[model] ** 2 / 8e6,
             latency=models[model] * rng.lognormvariate(0, 0.5),
         )
-        client.router.accounts.report(record)
+        client.runtime.recorder.report(record)
 
 
 def test_it_shows_the_figures_and_what_a_handoff_changed(browser, serve, referee, sqlite_url):

@@ -66,7 +66,9 @@ class Talk:
         seen = self.referee.log[-1]
         assert refusals(self.referee) == []
         assert self.facts <= set(seen["facts"])
-        assert seen["images"] == (self.images if self.client.router.providers.facts(*model.split("/")).vision else 0)
+        assert seen["images"] == (
+            self.images if self.client.runtime.snapshot.providers.facts(*model.split("/")).vision else 0
+        )
         self.facts |= set(seen["minted"])
         self.history.append(reply.message)
         return reply

@@ -132,7 +132,7 @@ def test_signed_reasoning_goes_back_unchanged_and_the_prompt_is_marked_for_the_c
 
 
 def test_claude_has_the_same_habits_by_any_of_its_ids(connect):
-    facts = connect().router.providers.facts
+    facts = connect().runtime.snapshot.providers.facts
     for id in ("anthropic.{}-v1:0", "us.anthropic.{}", "arn:aws:bedrock:us-east-1:1:inference-profile/eu.anthropic.{}"):
         for model in ("claude-sonnet-5-6", "claude-opus-4-6", "claude-haiku-4-5-20251001"):
             here, there = facts("bedrock", id.format(model)), facts("anthropic", model)
@@ -171,9 +171,9 @@ def test_the_signature_holds_for_what_arrives(model, upstream, connect, monkeypa
 def test_the_region_makes_the_address_or_is_asked_for(connect, monkeypatch):
     def target(**cloud):
         client = connect(providers={"bedrock": {"api_key": KEY, "cloud": cloud}}, routes={"r": CLAUDE})
-        return client.router.routes.targets()[0]
+        return client.runtime.snapshot.router.routes.list_targets()[0]
 
-    assert target(region="eu-west-1").base_url == "https://bedrock-runtime.eu-west-1.amazonaws.com"
+    assert target(region="eu-west-1").endpoint.base_url == "https://bedrock-runtime.eu-west-1.amazonaws.com"
     for cloud, said in (({}, "Set AWS_REGION"), ({"region": "eu west"}, "is not a region")):
         with pytest.raises(segue.ConfigError, match=said):
             target(**cloud).connect()

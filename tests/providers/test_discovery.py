@@ -17,12 +17,12 @@ def serves(listing):
 
 
 def window(client):
-    return client.router.routes.targets()[0].model.facts.window
+    return client.runtime.snapshot.router.routes.list_targets()[0].model.facts.window
 
 
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
-    monkeypatch.setattr(discovery, "_PATIENCE", 10)  # A busy machine must not decide these tests.
+    monkeypatch.setattr(discovery, "_FIRST_WAIT", 10)  # A busy machine must not decide these tests.
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_a_window_is_asked_for_once(provider, path, row, expected, upstream, con
     [fail(404), fail(401), fail(500), whole({"data": [1]}), whole("x"), Response([b"<html>"]), Response([HANG])],
 )
 def test_a_list_that_fails_costs_no_call(listing, upstream, connect, monkeypatch):
-    monkeypatch.setattr(discovery, "_PATIENCE", 0.1)
+    monkeypatch.setattr(discovery, "_FIRST_WAIT", 0.1)
     upstream.will(serves(listing))
     client = connect(providers={"vllm": {"base_url": upstream.url}})
     assert [len(client.chat("Hello", model="vllm/m").attempts) for _ in range(3)] == [1, 1, 1]
@@ -64,7 +64,8 @@ def test_an_expired_list_is_read_again(upstream, connect, monkeypatch):
     for size in (4096, 8192):
         upstream.will(serves(whole({"data": [{"id": "m", "max_model_len": size}]})))
         client.chat("Hello", model="vllm/m")
-        client.router.routes.targets()[0]._lookout._look.result(10)
+        (lookups,) = client.runtime.preparer._discoveries.values()
+        lookups._lookup.result(10)
         assert window(client) == size
 
 
@@ -77,10 +78,13 @@ def test_a_real_llama_cpp_tells_its_window(embedded, connect):
 def test_every_page_is_read_and_no_key_is_shown(upstream, client):
     first = {"models": [{"name": "models/a", "inputTokenLimit": 9}], "nextPageToken": "next"}
     upstream.will(whole(first), whole({"models": [{"name": "models/b"}]}), fail(401, f"{KEY} is wrong"))
-    assert bridge.run(discovery.live_models(client.router, "gemini")) == {"a": {"window": 9}, "b": {}}
+    assert bridge.run(discovery.fetch_live_models(client.runtime.pools, client.runtime.snapshot, "gemini")) == {
+        "a": {"window": 9},
+        "b": {},
+    }
     assert upstream.seen[1].path == "/v1beta/models?pageToken=next"
     with pytest.raises(segue.AuthError, match=r"\*\*\* is wrong"):
-        bridge.run(discovery.live_models(client.router, "gemini"))
+        bridge.run(discovery.fetch_live_models(client.runtime.pools, client.runtime.snapshot, "gemini"))
 
 
 def test_the_command_shows_live_models_beside_the_catalogue(upstream, tmp_path):

@@ -60,11 +60,11 @@ def test_a_session_moves_to_a_real_server_and_back_past_both_windows(ollama):
 
 
 def test_a_real_server_lists_and_describes_its_models(ollama_url, connect):
-    from segue.calls.discovery import live_models
+    from segue.calls.discovery import fetch_live_models
     from segue.core import bridge
 
     client = connect(providers={"ollama": {"base_url": ollama_url}})
-    (facts,) = bridge.run(live_models(client.router, "ollama")).values()
+    (facts,) = bridge.run(fetch_live_models(client.runtime.pools, client.runtime.snapshot, "ollama")).values()
     assert (facts["window"], facts["tools"], facts["vision"]) == (8192, "emulated", False)
     with pytest.raises(segue.NotFoundError):
         client.chat("Hello", model="ollama/absent")

@@ -99,8 +99,10 @@ def test_vertex_embeds(vertex, upstream):
 )
 def test_the_location_makes_the_address(location, host, connect):
     cloud = {"project": "p", "location": location, "token": lambda: "unused"}
-    (target,) = connect(providers={"vertex": {"cloud": cloud}}, routes={"r": "vertex"}).router.routes.targets()
-    assert target.base_url == f"https://{host}.googleapis.com/v1/projects/p/locations/{location}"
+    (target,) = connect(
+        providers={"vertex": {"cloud": cloud}}, routes={"r": "vertex"}
+    ).runtime.snapshot.router.routes.list_targets()
+    assert target.endpoint.base_url == f"https://{host}.googleapis.com/v1/projects/p/locations/{location}"
 
 
 async def later():

@@ -87,13 +87,13 @@ def test_budgets_by_session_for_one_name_and_by_day(connect, settings, monkeypat
 
 SPENDER = """
 import segue, segue.routing.budgets
-segue.routing.budgets.HOLD = {hold}
+segue.routing.budgets.RESERVATION_LIFETIME = {hold}
 with segue.Client({config!r}) as client:
     print(sum(getattr(r, "cost", 0) for _, r in client.batch(["Hi"] * 50, concurrency=50, **{options!r})))
 """
 
 
-def spender(config, hold=budgets.HOLD):
+def spender(config, hold=budgets.RESERVATION_LIFETIME):
     code = SPENDER.format(config=config, options=HALF, hold=hold)
     return subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True)
 

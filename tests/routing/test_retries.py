@@ -188,10 +188,10 @@ async def test_a_fallback_without_a_key_does_not_hide_the_real_error():
 async def test_active_checks_find_an_outage_without_a_model_call():
     async with Upstream(fail(503)) as up:
         client = segue.Client(up.config(routes={"r": "chat/m"}))
-        await client.router.checks.once()
+        await client.runtime.health_checks.check_all()
         assert (await client.ahealth())[0].state == "open"
         up.will(fail(200))
-        await client.router.checks.once()
+        await client.runtime.health_checks.check_all()
         assert (await client.ahealth())[0].state == "half_open"
     assert {(seen.method, seen.path) for seen in up.seen} == {("GET", "/models")}
 

@@ -203,5 +203,5 @@ def test_a_failover_in_a_tool_loop_is_a_full_handoff_and_runs_no_tool_twice(refe
 def test_a_config_that_is_refused_changes_nothing(client, upstream):
     before = client.config
     with pytest.raises(segue.ConfigError, match="redis"):
-        client.router.configure(segue.config.load({"response_cache": {"where": "redis"}}))
+        client.runtime.reload(segue.config.load({"response_cache": {"where": "redis"}}))
     assert (client.config is before, client.chat("Hi", model="chat/m").text) == (True, "ok")

@@ -29,7 +29,7 @@ PROMPT = "CANARY-7f3a my secret plan"
 
 
 def report(client, attempt):
-    client.router.accounts.report(attempt)
+    client.runtime.recorder.report(attempt)
 
 
 def record(time=DAY * 20_000, model="p/a", **fields):

@@ -98,7 +98,9 @@ def test_the_proxy_goes_by_mode_and_provider(connect, monkeypatch, general, own,
     monkeypatch.setenv("HTTPS_PROXY", "variable:1")
     monkeypatch.setenv("NO_PROXY", no_proxy)
     client = connect(providers={"far": {"base_url": "https://llm.test", **own}}, proxy=general, routes={"r": "far/m"})
-    assert client.router.routes.targets()[0].link.proxy == (expected and f"http://{expected}:1")
+    assert client.runtime.snapshot.router.routes.list_targets()[0].endpoint.connection.proxy == (
+        expected and f"http://{expected}:1"
+    )
 
 
 def test_loopback_goes_direct_unless_its_provider_names_a_proxy(connect, upstream, monkeypatch):

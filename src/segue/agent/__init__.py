@@ -1,1 +1,1 @@
-"""Work that takes more than one call: sessions, summaries, the tool loop, agents and teams."""
+"""Work that takes more than one call: sessions and their tool loop, agents, teams and MCP. Start at `session.py`."""

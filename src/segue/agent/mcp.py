@@ -6,12 +6,14 @@ import contextlib
 import os
 from typing import Any
 
-from segue.config import expand_variables
+from segue.calls.snapshot import ConfigSnapshot
+from segue.config import Config, expand_variables, load
 from segue.config.settings import McpServer
+from segue.config.validation import validate
 from segue.core import bridge
-from segue.core.errors import ConfigError
+from segue.core.errors import ConfigError, suggest
 from segue.core.extras import require
-from segue.core.json import dumps
+from segue.core.json import Json, dumps
 from segue.core.messages import Audio, File, Image, Text, ToolResult, make_media
 from segue.core.secret import redact
 from segue.core.tools import Tool
@@ -20,6 +22,39 @@ from segue.transport.proxies import is_loopback
 _START = 120.0
 """Seconds for a server to start; `npx` and `uvx` may have to download it first."""
 _MOST_PAGES = 1000
+
+
+class McpServers:
+    """The MCP servers that one client has started."""
+
+    def __init__(self) -> None:
+        self._sources: list[McpSource] = []
+
+    async def list_tools(self, snapshot: ConfigSnapshot, name: str | None, settings: Json) -> list[Tool]:
+        """List the tools of the server that `settings` describe, or else of the config's server `name`, or else of all."""
+        servers = snapshot.config.mcp
+        if settings:
+            name = name or os.path.basename(settings.get("command") or "server")
+            servers = load({"mcp": {name: settings}}).mcp
+            validate(Config(mcp=servers), snapshot.providers)
+        if name is not None and name not in servers:
+            raise ConfigError(f"The config has no MCP server {name}.{suggest(name, servers)}")
+        tools = []
+        for chosen in [name] if name else servers:
+            tools += await self._get_source(chosen, servers[chosen]).tools()
+        return tools
+
+    async def close(self) -> None:
+        """Stop every server."""
+        for source in self._sources:
+            await source.close()
+
+    def _get_source(self, name: str, server: McpServer) -> "McpSource":
+        for source in self._sources:
+            if source.server == server:
+                return source
+        self._sources.append(McpSource(name, server))
+        return self._sources[-1]
 
 
 class McpSource:

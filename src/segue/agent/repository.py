@@ -1,108 +1,112 @@
-"""A client's hold on its store: whose turn it is in each session, and the histories that are already loaded."""
+"""Reading and writing sessions, with the histories that a client keeps in memory."""
 
-import asyncio
-import contextlib
-import contextvars
-import os
-import random
 import threading
-import weakref
 from collections import OrderedDict
-from collections.abc import AsyncIterator
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
+from segue.agent.locks import SessionLocks
+from segue.agent.state import SessionState, decode_state, encode_changes
 from segue.config.settings import Sessions
-from segue.core.bridge import cancel_and_wait
-from segue.core.errors import SessionError, StoreError
-from segue.core.fifo_lock import FifoLock
+from segue.core.copies import copy_messages
+from segue.core.errors import SessionError
 from segue.core.messages import Message
-from segue.handoff.recall.index import Index
+from segue.core.offload import MANY_ITEMS, offload_if
+from segue.handoff.window import HistoryCache
 from segue.storage import Head, Store
 
-_LOADED = 200_000
-"""Messages kept in memory over all sessions, so that a session that is opened for each turn reads only what is new."""
-_SESSIONS = 256
-
-_turns: contextvars.ContextVar[tuple[str, ...]] = contextvars.ContextVar("segue_turns", default=())
-"""The holders of the turns that the present code runs inside."""
+_MAX_KEPT_SESSIONS = 256
+_MAX_KEPT_MESSAGES = 200_000
+"""How much is kept in memory over all sessions. The session that was used longest ago goes first."""
 
 
-class SessionSnapshot(Struct):
-    """A session as it was last read or written. `messages` is replaced, never changed."""
+class SessionSnapshot(Struct, frozen=True):
+    """A session as it was last read or written. Its messages are the history itself: give a user's code only copies."""
 
     head: Head
+    state: SessionState
     messages: list[Message]
-    index: Index
+    cache: HistoryCache = field(default_factory=HistoryCache)
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether the session exists in the store."""
+        return bool(self.head.epoch)
 
 
 class SessionRepository:
+    """A client's sessions. It keeps recent histories, so a session that is opened for each turn reads only what is new."""
+
     def __init__(self, store: Store, settings: Sessions) -> None:
-        self.store, self._settings = store, settings
+        self.store = store
+        self.locks = SessionLocks(store, settings)
         self._lock = threading.Lock()
-        self._loaded: OrderedDict[str, SessionSnapshot] = OrderedDict()
-        self._count = 0
-        self._lines: weakref.WeakValueDictionary[str, FifoLock] = weakref.WeakValueDictionary()
-        self._holders: dict[str, str] = {}
-        self._pid = os.getpid()
+        self._kept: OrderedDict[str, SessionSnapshot] = OrderedDict()
+        self._kept_messages = 0
 
     async def read(self, id: str) -> SessionSnapshot | None:
-        """A session as it is now."""
-        known = self._loaded.get(id)
-        found = await (self.store.read(id, known.head.epoch, len(known.messages)) if known else self.store.read(id))
+        """Read a session as it is now, or return None if there is none."""
+        kept = self._kept.get(id)
+        found = await (self.store.read(id, kept.head.epoch, len(kept.messages)) if kept else self.store.read(id))
         if found is None:
             return None
         head, messages = found
-        if known and known.head.epoch == head.epoch:
-            return self.keep(
-                SessionSnapshot(head, known.messages + messages if messages else known.messages, known.index)
-            )
-        return self.keep(SessionSnapshot(head, messages, Index()))
+        state = decode_state(head.fields)
+        if kept is None or kept.head.epoch != head.epoch:
+            return self._keep(SessionSnapshot(head, state, messages))
+        history = kept.messages + messages if messages else kept.messages
+        return self._keep(SessionSnapshot(head, state, history, kept.cache))
 
-    def keep(self, loaded: SessionSnapshot) -> SessionSnapshot:
-        with self._lock:
-            before = self._loaded.pop(loaded.head.id, None)
-            self._count += len(loaded.messages) - (len(before.messages) if before else 0)
-            self._loaded[loaded.head.id] = loaded
-            while len(self._loaded) > _SESSIONS or (self._count > _LOADED and len(self._loaded) > 1):
-                self._count -= len(self._loaded.popitem(last=False)[1].messages)
-        return loaded
+    async def append(self, snapshot: SessionSnapshot, messages: list[Message], state: SessionState) -> SessionSnapshot:
+        """Store copies of messages together with a new state, and return the session as it then is.
 
-    @contextlib.asynccontextmanager
-    async def turn(self, id: str) -> AsyncIterator[None]:
-        """Have a session to ourselves: in order within this process, and by a renewed lease among processes."""
-        if self._holders.get(id) in _turns.get():
+        Raises:
+            SessionError: Somebody else has added to the session, cleared it or deleted it since the snapshot.
+        """
+        head = snapshot.head
+        fields = encode_changes(state, snapshot.state)
+        messages = await offload_if(len(messages) > MANY_ITEMS, copy_messages, messages)
+        if not await self.store.append(head.id, head.epoch, len(snapshot.messages), messages, fields):
             raise SessionError(
-                f"The session {id} was used from inside its own turn, as by a tool. Use a fork or another session."
+                f"The session {head.id} was changed or deleted during this turn. Send the message again."
             )
+        history = snapshot.messages + messages
+        head = replace(head, length=len(history), fields=head.fields | fields)
+        return self._keep(SessionSnapshot(head, state, history, snapshot.cache))
+
+    async def update(self, snapshot: SessionSnapshot, state: SessionState) -> bool:
+        """Store the ways in which a state differs from a snapshot's, and tell whether there were any."""
+        fields = encode_changes(state, snapshot.state)
+        if fields:
+            await self.store.update(snapshot.head.id, fields)
+        return bool(fields)
+
+    async def create_with_history(
+        self, id: str, user: str | None, messages: list[Message], state: SessionState
+    ) -> None:
+        """Store a new session that already has a history, as a fork or an import does.
+
+        Raises:
+            SessionError: There is already a session with this id.
+        """
+        async with self.locks.hold(id):
+            if await self.read(id):
+                raise SessionError(f"There is already a session {id}. Choose another id, or delete it first.")
+            # What describes the messages is stored with them, so that a crash between the two steps harms nothing.
+            empty = SessionSnapshot(await self.store.create(id, user, {}), SessionState(), [])
+            await self.append(empty, messages, state)
+
+    def _keep(self, snapshot: SessionSnapshot) -> SessionSnapshot:
         with self._lock:
-            if self._pid != os.getpid():  # The parent's turns will never end in this process.
-                self._pid, self._lines, self._holders = os.getpid(), weakref.WeakValueDictionary(), {}
-            line = self._lines.setdefault(id, FifoLock())
-        holder, seconds = os.urandom(8).hex(), self._settings.lock_timeout
-        async with contextlib.AsyncExitStack() as held:
-            try:
-                async with asyncio.timeout(seconds):
-                    await held.enter_async_context(line.hold())
-                    held.push_async_callback(self._release, id, holder)
-                    while not await self.store.lease(id, holder, self._settings.lease):
-                        await asyncio.sleep(random.uniform(0.005, 0.05))
-            except TimeoutError:
-                raise SessionError(
-                    f"The session {id} has been busy for {seconds:g} s (sessions.lock_timeout)."
-                ) from None
-            self._holders[id] = holder
-            held.callback(self._holders.pop, id, None)
-            held.callback(_turns.reset, _turns.set((*_turns.get(), holder)))
-            held.push_async_callback(cancel_and_wait, asyncio.create_task(self._renew(id, holder)))
-            yield
-
-    async def _renew(self, id: str, holder: str) -> None:
-        while True:
-            await asyncio.sleep(self._settings.lease / 3)
-            with contextlib.suppress(StoreError):  # If the lease is lost, the conditional append says so.
-                await self.store.lease(id, holder, self._settings.lease)
-
-    async def _release(self, id: str, holder: str) -> None:
-        with contextlib.suppress(StoreError):  # The lease runs out by itself.
-            await self.store.release(id, holder)
+            if previous := self._kept.pop(snapshot.head.id, None):
+                self._kept_messages -= len(previous.messages)
+            while self._kept and (
+                len(self._kept) >= _MAX_KEPT_SESSIONS
+                or self._kept_messages + len(snapshot.messages) > _MAX_KEPT_MESSAGES
+            ):
+                _, oldest = self._kept.popitem(last=False)
+                self._kept_messages -= len(oldest.messages)
+            self._kept[snapshot.head.id] = snapshot
+            self._kept_messages += len(snapshot.messages)
+        return snapshot

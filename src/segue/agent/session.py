@@ -4,299 +4,281 @@ import os
 from collections.abc import Mapping
 from typing import Any, Unpack
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from segue.agent import metadata as notes
+from segue.agent.inspection import ContextUsage, measure_context, open_next_window, preview_changes
+from segue.agent.metadata import Metadata
 from segue.agent.repository import SessionRepository, SessionSnapshot
-from segue.agent.step import fits, with_defaults
-from segue.agent.summaries import summarise
-from segue.agent.turn import AgentSettings, Turn, append, begin, fitting_fields, fitting_for
+from segue.agent.settings import AgentSettings
+from segue.agent.state import SessionState, encode_changes
+from segue.agent.turn import Turn, TurnInput, apply_window, build_session_request
+from segue.calls.execute import new_context
+from segue.calls.operations.chat.summaries import extend_summary
+from segue.calls.operations.chat.window import fit_history
+from segue.calls.runtime import Runtime
 from segue.core import bridge, tokens
 from segue.core.bridge import sync
-from segue.core.errors import ConfigError, InputError, SessionError
+from segue.core.copies import copy_json, copy_messages
+from segue.core.errors import InputError, SessionError
 from segue.core.events import Sink
 from segue.core.inputs import Input, to_storable_messages
 from segue.core.json import Json
 from segue.core.messages import Message
-from segue.core.passthrough import Passthrough
+from segue.core.offload import MANY_ITEMS, is_long_list, offload_if
 from segue.core.replies import Change, Reply
-from segue.core.requests import Options, Request, build_request, validate_options
+from segue.core.requests import Options, Request, validate_options
 from segue.core.streams import AsyncStream, Stream
-from segue.handoff import build_view
-from segue.handoff.recall.index import Index
-from segue.handoff.window.planner import CannotFitError
-from segue.routing.router import Router
-from segue.routing.targets import Target
+from segue.handoff.window import Summary, WindowState
 from segue.storage import Head
 
-
-class Context(Struct, frozen=True):
-    """How a session fills its model's window, in tokens."""
-
-    model: str
-    window: int | None
-    parts: dict[str, int]
-    """`system`, `tools`, `summary`, `recalled` and `messages`."""
-    messages: int
-    left_out: int
-    """How many of the stored `messages` are not in view."""
+_MAX_ID_LENGTH = 500
 
 
 class Session:
-    """Get one from `Client.session`. Opening it does no I/O; it is stored from its first message or switch."""
+    """A stored conversation. Get one from `Client.session`.
+
+    Opening it does no I/O; it is stored from its first message or switch. Each method has an async twin with an `a` in
+    front. All of them raise `StoreError` if the store fails, and `SessionError` if the session is another user's.
+
+    Example:
+        session = client.session("ada-1", model="anthropic/claude-sonnet-5-6")
+        session.send("My order number is 4711.")
+        session.switch("deepseek/deepseek-v4-pro")
+        print(session.send("What was my order number?").text)
+    """
 
     def __init__(
         self,
-        router: Router,
-        shelf: SessionRepository,
+        runtime: Runtime,
+        repository: SessionRepository,
         id: str | None,
         options: Options,
-        conduct: AgentSettings,
+        settings: AgentSettings,
         metadata: Json | None = None,
     ) -> None:
-        if id is not None and not (isinstance(id, str) and 0 < len(id) <= 500):
-            raise InputError("A session's id must be text of 1 to 500 characters.")
+        if id is not None and not (isinstance(id, str) and 0 < len(id) <= _MAX_ID_LENGTH):
+            raise InputError(f"A session's id must be text of 1 to {_MAX_ID_LENGTH} characters.")
         if not isinstance(metadata, Mapping | None):
             raise InputError("A session's metadata must be a dict.")
+        if settings.extractor and (not options.get("user") or options.get("fit") is False):
+            raise InputError("memory=True needs a `user`, and does not go with fit=False.")
         self.id = id or os.urandom(6).hex()
-        self._router, self._shelf, self._conduct = router, shelf, conduct
+        self._runtime = runtime
+        self._repository = repository
+        self._settings = settings
         self._options = options.copy()
         self._first_model = self._options.pop("model", None)
-        self._metadata = metadata
-        if conduct.extractor and (not options.get("user") or options.get("fit") is False):
-            raise InputError("memory=True needs a `user`, and does not go with fit=False.")
+        self._unstored_metadata = SessionState().with_metadata(metadata).metadata if metadata else {}
 
     def __repr__(self) -> str:
         return f"Session({self.id!r})"
 
-    def _given(self) -> Json:
-        """The fields that this handle was opened with."""
-        fields = {"model": self._first_model, "system": self._options.get("system")}
-        return fields | notes.to_fields(self._metadata or {})
-
-    def _owned(self, head: Head) -> None:
-        if (user := self._options.get("user")) is not None and head.user != user:
-            raise SessionError(f"The session {self.id} does not belong to the user {user}.")
-
-    async def _read(self) -> SessionSnapshot:
-        """The session as it is, or as it would begin."""
-        if loaded := await self._shelf.read(self.id):
-            self._owned(loaded.head)
-            return loaded
-        return SessionSnapshot(
-            Head(id=self.id, epoch="", user=self._options.get("user"), fields=self._given()), [], Index()
-        )
-
-    async def _open(self) -> SessionSnapshot:
-        """The session as it is stored, with a system prompt or metadata that it was opened with."""
-        loaded = await self._read()
-        if not loaded.head.epoch:
-            await self._shelf.store.create(self.id, loaded.head.user, loaded.head.fields)
-        elif changed := {
-            k: v for k, v in self._given().items() if k != "model" and v not in (None, loaded.head.fields.get(k))
-        }:
-            await self._shelf.store.update(self.id, changed)
-        else:
-            return self._settled(loaded)
-        return self._settled(await self._read())
-
-    def _settled(self, loaded: SessionSnapshot) -> SessionSnapshot:
-        # From here on the stored metadata counts, so that opening does not undo a later assignment.
-        self._metadata = None
-        return loaded
-
-    def _request(self, head: Head, fields: Json, messages: list[Message], given: Options) -> Request:
-        stored: Any = {"model": fields.get("model"), "system": fields.get("system"), "user": head.user}
-        options: Any = {name: value for name, value in stored.items() if value} | self._options | given
-        if style := notes.from_fields(fields).get("style"):
-            options["system"] = f"{options.get('system', '')}\n\nStyle: {style}".strip()
-        return replace(build_request((), options, self.id), messages=messages)
-
-    async def turn(
-        self,
-        new: list[Message],
-        options: Options,
-        sink: Sink | None,
-        passthrough: Passthrough | None = None,
-        schema: Json | None = None,
-    ) -> Reply:
-        """What `send` and `stream` both do, with checked options."""
-        async with self._shelf.turn(self.id):
-            loaded = await self._open()
-            if options.get("user", loaded.head.user) != loaded.head.user and loaded.head.user is not None:
-                raise SessionError(f"The session {self.id} does not belong to the user {options['user']}.")
-
-            def request_for(fields: Json, messages: list[Message]) -> Request:
-                request = self._request(loaded.head, fields, messages, options)
-                return replace(request, passthrough=passthrough, schema=schema or request.schema)
-
-            turn = Turn(self._router, self._shelf, loaded, request_for, self._conduct, sink)
-            return await turn.run(new)
-
     async def asend(self, messages: Input = (), **options: Unpack[Options]) -> Reply:
-        """Send a message, its parts, or tool results, and run tools until the model answers.
+        """Send a message, and run tools until the model answers.
 
-        The reply's usage, cost and attempts are those of the whole turn. Options hold for this turn only.
+        Args:
+            messages: Text, parts, messages, or the results of tool calls. With none, the model goes on from the history.
+            **options: As for `Client.chat`. They hold for this turn only.
+
+        Returns:
+            The last reply, with the usage, cost and attempts of the whole turn.
+
+        Raises:
+            SessionError: The session stayed busy, or the model was still calling tools after `max_steps`.
+            Error: As for `Client.chat`.
+
+        Example:
+            reply = session.send(["What does this show?", segue.attach("chart.png")])
         """
-        return await self.turn(to_storable_messages(messages), validate_options(options), None)
+        new = await offload_if(is_long_list(messages), to_storable_messages, messages)
+        return await self.run_turn(TurnInput(new, validate_options(options)), None)
 
     send = sync(asend)
 
     def astream(self, messages: Input = (), **options: Unpack[Options]) -> AsyncStream:
-        """As `asend`, with the events of every step, tool calls and results among them."""
-        new, given = to_storable_messages(messages), validate_options(options)
-        return AsyncStream(lambda sink: self.turn(new, given, sink))
+        """Act as `asend`, and yield the events of every step as they come, tool calls and results among them."""
+        input = TurnInput(to_storable_messages(messages), validate_options(options))
+        return AsyncStream(lambda sink: self.run_turn(input, sink))
 
     def stream(self, messages: Input = (), **options: Unpack[Options]) -> Stream:
-        """As `send`, with the events of every step, tool calls and results among them."""
-        new, given = to_storable_messages(messages), validate_options(options)
-        return Stream(lambda sink: self.turn(new, given, sink))
+        """Act as `send`, and yield the events of every step as they come, tool calls and results among them."""
+        input = TurnInput(to_storable_messages(messages), validate_options(options))
+        return Stream(lambda sink: self.run_turn(input, sink))
 
-    async def _aimed(self, loaded: SessionSnapshot, model: str | None) -> tuple[Request, Target]:
-        """The request that the history makes for a model, and the target that it would go to first."""
-        request = self._request(loaded.head, loaded.head.fields, loaded.messages, {"model": model} if model else {})
-        plan = await self._router.peek(request)
-        await plan.first.prepare()
-        return with_defaults(request, plan), plan.first
+    async def run_turn(self, input: TurnInput, sink: Sink | None) -> Reply:
+        """Take one turn from input that is already validated. `send` and `stream` are the ways in for users."""
+        async with self._repository.locks.hold(self.id):
+            snapshot = await self._open()
+            owner = snapshot.head.user
+            if owner is not None and input.options.get("user", owner) != owner:
+                raise SessionError(f"The session {self.id} does not belong to the user {input.options['user']}.")
+            input = replace(input, options=self._options | input.options)
+            return await Turn(self._runtime, self._repository, snapshot, self._settings, input, sink).run()
 
     async def apreview(self, model: str) -> list[Change]:
-        """What a move to `model` would change in the view of this conversation. Nothing is sent."""
+        """List what a move to a model or route would change in the view of this conversation. Nothing is sent.
+
+        Raises:
+            ConfigError: There is no such model or route.
+        """
         if not (isinstance(model, str) and model):
             raise InputError(f"Name a model or a route to move to, not {model!r}.")
-        loaded = await self._read()
-        request, target = await self._aimed(loaded, model)
-        changes: list[Change] = []
-        try:
-            await target.ready()
-        except ConfigError as problem:
-            changes.append(Change("config", str(problem)))
-        try:
-            if fits(request):
-                fitted = fitting_for(self._router, request, loaded.head.fields).fitted(target.model)
-                request, changes = replace(request, messages=fitted.messages), changes + fitted.changes
-        except CannotFitError as problem:
-            changes.append(Change("fit", problem.message))
-        # The next message will be the user's, so the history's ending needs no repair.
-        request = replace(request, messages=[*request.messages, Message.of("user", "…")])
-        return changes + build_view(request, target.model).changes
+        snapshot = await self._read()
+        return await preview_changes(self._runtime, snapshot, self._build_request(snapshot, {"model": model}))
 
     preview = sync(apreview)
 
     async def aswitch(self, model: str) -> list[Change]:
-        """Go on with another model or route from the next step, and say what that changes. The history stays whole."""
+        """Go on with another model or route from the next step, and list what that changes. The history stays whole.
+
+        Raises:
+            ConfigError: There is no such model or route.
+
+        Example:
+            for change in session.switch("deepseek/deepseek-v4-pro"):
+                print(change)
+        """
         changes = await self.apreview(model)
-        await self._open()
-        await self._shelf.store.update(self.id, {"model": model})
+        snapshot = await self._open()
+        await self._repository.update(snapshot, replace(snapshot.state, model=model))
         return changes
 
     switch = sync(aswitch)
 
     async def aadd(self, messages: Input) -> None:
         """Add messages to the history without calling a model."""
-        new = to_storable_messages(messages)
-        async with self._shelf.turn(self.id):
-            await append(self._shelf, await self._open(), new, {"unfinished": None})
+        new = await offload_if(is_long_list(messages), to_storable_messages, messages)
+        async with self._repository.locks.hold(self.id):
+            snapshot = await self._open()
+            await self._repository.append(snapshot, new, replace(snapshot.state, unfinished=None))
 
     add = sync(aadd)
 
     async def afork(self, id: str | None = None) -> "Session":
-        """A new session that begins as a copy of this one."""
-        loaded = await self._read()
-        options = self._options | ({"model": loaded.head.fields.get("model")} if not loaded.head.epoch else {})
-        fork = Session(self._router, self._shelf, id, options, self._conduct)
-        await begin(self._shelf, fork.id, loaded.head.user, loaded.messages, loaded.head.fields)
+        """Store a new session that begins as a copy of this one, and return it.
+
+        Raises:
+            SessionError: There is already a session with this id.
+        """
+        snapshot = await self._read()
+        fork = Session(self._runtime, self._repository, id, self._options, self._settings)
+        await self._repository.create_with_history(fork.id, snapshot.head.user, snapshot.messages, snapshot.state)
         return fork
 
     fork = sync(afork)
 
     async def acompact(self) -> list[Change]:
-        """Summarise the older turns now and take them out of the view. They stay stored, and can be recalled."""
-        async with self._shelf.turn(self.id):
-            loaded = await self._read()
-            if not loaded.messages:
+        """Summarise the older turns now, and take them out of the view. They stay stored, and can be recalled."""
+        async with self._repository.locks.hold(self.id):
+            snapshot = await self._read()
+            if not snapshot.messages:
                 return []
-            request, target = await self._aimed(loaded, None)
-            fitting = fitting_for(self._router, request, loaded.head.fields, loaded.index)
-            if (fitted := fitting.fitted(target.model, compact=True)).left_out:
-                await summarise(self._router, fitting, target, fitted.layout.cut, always=True)
-            fitted = fitting.fitted(target.model, compact=True)
-            fitting.state = replace(fitting.state, layout=fitted.layout)
-            await append(self._shelf, loaded, [], fitting_fields(fitting, loaded.head.fields))
+            request = self._build_request(snapshot)
+            window, target = await open_next_window(self._runtime, snapshot, request, snapshot.cache)
+            fitted = await fit_history(window, target.model, compact=True)
+            if fitted.left_out:
+                context = new_context(self._runtime, request)
+                await extend_summary(window, fitted.layout.cut, target, context, always=True)
+                fitted = await fit_history(window, target.model, compact=True)
+            window.session.state = replace(window.session.state, layout=fitted.layout)
+            await self._repository.append(snapshot, [], apply_window(snapshot.state, window.session))
             return fitted.changes
 
     compact = sync(acompact)
 
     async def aclear(self) -> None:
         """Delete the messages and their summary. The model, the system prompt and your metadata stay."""
-        async with self._shelf.turn(self.id):
-            await self._read()
-            derived = dict.fromkeys(("fit", "summary", "unfinished")) | notes.to_fields({"digest": None})
-            await self._shelf.store.clear(self.id, derived)
+        async with self._repository.locks.hold(self.id):
+            state = (await self._read()).state
+            cleared = replace(state, window=WindowState(), summary=Summary(), unfinished=None)
+            await self._repository.store.clear(self.id, encode_changes(cleared.with_metadata({"digest": None}), state))
 
     clear = sync(aclear)
 
     async def adelete(self) -> bool:
-        """Delete the session, and say whether there was one."""
-        async with self._shelf.turn(self.id):
-            await self._read()
-            return await self._shelf.store.delete(self.id)
+        """Delete the session, and tell whether there was one."""
+        async with self._repository.locks.hold(self.id):
+            await self._read()  # This checks the owner.
+            return await self._repository.store.delete(self.id)
 
     delete = sync(adelete)
 
-    async def acontext(self) -> Context:
-        """How the view fills the window of the session's model."""
-        loaded = await self._read()
-        request, target = await self._aimed(loaded, None)
-        fitting = fitting_for(self._router, request, loaded.head.fields)
-        fitted, anchor = fitting.fitted(target.model), fitting.anchor(target.model)
-        parts = {
-            "system": tokens.estimate_text(request.options.get("system") or ""),
-            "tools": tokens.estimate_tools(request.tools),
-            "summary": tokens.estimate_text(fitted.layout.note),
-            "recalled": fitted.recalled,
-        }
-        parts["messages"] = max(fitted.tokens - sum(parts.values()), 0)
-        scale = anchor.real(fitted.tokens) / max(fitted.tokens, 1)
-        parts = {name: round(size * scale) for name, size in parts.items()}
-        return Context(target.name, target.model.facts.window, parts, len(loaded.messages), fitted.left_out)
+    async def acontext(self) -> ContextUsage:
+        """Tell how the view fills the window of the session's model."""
+        snapshot = await self._read()
+        return await measure_context(self._runtime, snapshot, self._build_request(snapshot))
 
     context = sync(acontext)
 
     async def amessages(self) -> list[Message]:
-        """The whole history, as it was said."""
-        return list((await self._read()).messages)
+        """Read the whole history, as it was said. It is a copy, so changing it changes nothing that is stored or sent."""
+        history = (await self._read()).messages
+        return await offload_if(len(history) > MANY_ITEMS, copy_messages, history)
 
     @property
     def messages(self) -> list[Message]:
-        """The whole history, as it was said. In async code, await `amessages`."""
+        """A copy of the whole history, as it was said. In async code, await `amessages`."""
         return bridge.run(self.amessages())
 
     async def atokens(self) -> int:
-        """The size of the whole history with its system prompt and tools, anchored on the last reported usage."""
-        loaded = await self._read()
-        request = self._request(loaded.head, loaded.head.fields, loaded.messages, {})
-        anchor = fitting_for(self._router, request, loaded.head.fields).state.anchor
-        return anchor.real(tokens.estimate_request(request))
+        """Estimate the tokens of the whole history with its system prompt and tools, corrected by the last real count."""
+        snapshot = await self._read()
+        is_long = len(snapshot.messages) > MANY_ITEMS
+        estimate = await offload_if(is_long, tokens.estimate_request, self._build_request(snapshot))
+        return snapshot.state.window.anchor.real(estimate)
 
     @property
     def tokens(self) -> int:
-        """The size of the whole history. In async code, await `atokens`."""
+        """The tokens of the whole history. In async code, await `atokens`."""
         return bridge.run(self.atokens())
 
     @property
     def model(self) -> str | None:
         """The model or route that the next turn asks for. None stands for the `main` purpose."""
-        return bridge.run(self._read()).head.fields.get("model")
+        return bridge.run(self._read()).state.model
 
     async def ametadata(self, changes: Mapping[str, Any] | None = None) -> Json:
-        """The metadata, after storing `changes`. A value of None deletes its key."""
+        """Store changes to the metadata, if any are given, and return all of it. A value of None deletes its key."""
         if changes:
-            await self._open()
-            await self._shelf.store.update(self.id, notes.to_fields(dict(changes)))
-        return notes.from_fields((await self._read()).head.fields) | (self._metadata or {})
+            snapshot = await self._open()
+            await self._repository.update(snapshot, snapshot.state.with_metadata(changes))
+        metadata: Json = copy_json((await self._read()).state.metadata | self._unstored_metadata)
+        return metadata
 
     @property
-    def metadata(self) -> notes.Metadata:
-        """Your own JSON values, stored with the session. `style` joins the system prompt; `digest` is Segue's."""
-        return notes.Metadata(bridge.run(self.ametadata()), lambda changes: bridge.run(self.ametadata(changes)))
+    def metadata(self) -> Metadata:
+        """Your own JSON values, stored with the session. `style` joins the system prompt, and `digest` is Segue's."""
+        return Metadata(bridge.run(self.ametadata()), lambda changes: bridge.run(self.ametadata(changes)))
+
+    def _build_request(self, snapshot: SessionSnapshot, options: Options | None = None) -> Request:
+        return build_session_request(snapshot, snapshot.messages, self._options | (options or {}))
+
+    async def _read(self) -> SessionSnapshot:
+        """Read the session as it is stored, or else make it up as it would begin."""
+        user = self._options.get("user")
+        snapshot = await self._repository.read(self.id)
+        if snapshot is None:
+            state = SessionState(
+                model=self._first_model, system=self._options.get("system"), metadata=self._unstored_metadata
+            )
+            return SessionSnapshot(Head(id=self.id, epoch="", user=user), state, [])
+        if user is not None and snapshot.head.user != user:
+            raise SessionError(f"The session {self.id} does not belong to the user {user}.")
+        return snapshot
+
+    async def _open(self) -> SessionSnapshot:
+        """Read the session, after storing it if it is new, or the system prompt and metadata that it was opened with."""
+        snapshot = await self._read()
+        if not snapshot.is_stored:
+            await self._repository.store.create(self.id, snapshot.head.user, encode_changes(snapshot.state))
+            snapshot = await self._read()
+        elif await self._repository.update(snapshot, self._apply_given(snapshot.state)):
+            snapshot = await self._read()
+        self._unstored_metadata = {}  # From here on the stored metadata counts, or this would undo later assignments.
+        return snapshot
+
+    def _apply_given(self, state: SessionState) -> SessionState:
+        changed = {key: value for key, value in self._unstored_metadata.items() if value != state.metadata.get(key)}
+        if changed:
+            state = state.with_metadata(changed)
+        return replace(state, system=self._options.get("system", state.system))

@@ -14,7 +14,7 @@ from segue.core.errors import Error, InputError, OutputError
 from segue.core.replies import Attempt, Output, Reply, total_cost
 from segue.core.requests import Options, attribution, validate_options
 from segue.handoff.quoting import wrap_in_tag
-from segue.routing.budgets import metered
+from segue.routing.meters import metered
 
 _PLAN = """\
 Do not do the task yourself yet. Split it into at most {most} subtasks for these experts:

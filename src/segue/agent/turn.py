@@ -1,188 +1,211 @@
-"""One turn of a session: steps of the model and its tools, each stored as it ends."""
+"""One turn of a session: steps of the model and runs of its tools, each stored as it ends."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import Any, TypeVar
 
-import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
-from segue.agent import metadata
-from segue.agent.counting import Counter
-from segue.agent.remembering import recall_memories
+from segue.agent.memory_recall import recall_memories
 from segue.agent.repository import SessionRepository, SessionSnapshot
-from segue.agent.step import step
-from segue.agent.tool_runner import ToolRunner
+from segue.agent.settings import AgentSettings
+from segue.agent.state import SessionState
+from segue.calls.context import CallContext
+from segue.calls.execute import execute, new_context
+from segue.calls.runtime import Runtime
+from segue.config.settings import Budget
 from segue.core.errors import Error, InputError, SessionError
 from segue.core.events import Sink
 from segue.core.inputs import require_content
 from segue.core.json import Json
 from segue.core.messages import Message, ToolCall, ToolResult
+from segue.core.passthrough import Passthrough
 from segue.core.replies import Reply, merge_replies
-from segue.core.requests import Request
-from segue.handoff.recall.index import Index
-from segue.handoff.window.layout import Summary, WindowState
-from segue.handoff.window.manager import WindowManager
-from segue.memory.extraction import Extractor
-from segue.routing.router import Router
+from segue.core.requests import Options, Request, build_request
+from segue.handoff.window import SessionWindow
 from segue.telemetry import traces
 
-T = TypeVar("T")
+enclosing_requests: ContextVar[tuple[Request, ...]] = ContextVar("segue_enclosing_requests", default=())
+"""The requests of the turns whose tools the present code runs in, the outermost first.
 
-enclosing: ContextVar[tuple[Request, ...]] = ContextVar("segue_enclosing", default=())
-"""The requests of the turns whose tools the present code runs in, the outermost first."""
-
-
-class AgentSettings(msgspec.Struct, frozen=True, kw_only=True):
-    """How a session works, beside the options of its calls."""
-
-    toolbox: ToolRunner
-    max_steps: int
-    counter: Counter | None
-    extractor: Extractor | None
-    """Long-term memory, where it is on."""
-    name: str | None = None
-    """The agent's."""
+It is a context variable because a user's tool stands between a turn and the sub-agent that the tool runs.
+"""
 
 
-def _stored(fields: Json, name: str, kind: type[T]) -> T:
-    return msgspec.convert(fields.get(name) or {}, kind, str_keys=True)
+class TurnInput(Struct, frozen=True):
+    """What a turn begins with."""
+
+    messages: list[Message]
+    options: Options
+    """Validated options, which hold for this turn only."""
+    schema: Json | None = None
+    """A JSON Schema for the answer, which the caller checks itself."""
+    passthrough: Passthrough | None = None
+    budgets: Sequence[Budget] = ()
+    """The caller's own budgets."""
+    runs_tools: bool = True
+    """False where the caller answers every tool call itself, malformed ones too."""
 
 
-def fitting_for(router: Router, request: Request, fields: Json, index: Index | None = None) -> WindowManager:
-    """Fitting that goes on from what a session has stored."""
-    state, summary = _stored(fields, "fit", WindowState), _stored(fields, "summary", Summary)
-    return WindowManager(request, router.config.sessions.fit_threshold, state, summary, index)
+def build_session_request(snapshot: SessionSnapshot, messages: list[Message], options: Options) -> Request:
+    """Build the request for a session's next step. `options` come before the stored model, system prompt and user."""
+    state = snapshot.state
+    merged: Options = {}
+    if state.model:
+        merged["model"] = state.model
+    if state.system:
+        merged["system"] = state.system
+    if snapshot.head.user:
+        merged["user"] = snapshot.head.user
+    merged |= options
+    if style := state.metadata.get("style"):
+        merged["system"] = f"{merged.get('system', '')}\n\nStyle: {style}".strip()
+    return build_request(messages, merged, snapshot.head.id)
 
 
-def fitting_fields(fitting: WindowManager, before: Json) -> Json:
-    """What a session must store of a fitting, as far as it has changed."""
-    fields = msgspec.to_builtins({"fit": fitting.state, "summary": fitting.summary}, str_keys=True)
-    if fitting.state.layout.digest:
-        fields |= metadata.to_fields({"digest": fitting.state.layout.digest})
-    return {name: value for name, value in fields.items() if value != before.get(name)}
-
-
-async def append(
-    shelf: SessionRepository, loaded: SessionSnapshot, messages: list[Message], fields: Json
-) -> SessionSnapshot:
-    """Store messages, provided that nobody else has since."""
-    head = loaded.head
-    if not await shelf.store.append(head.id, head.epoch, len(loaded.messages), messages, fields):
-        raise SessionError(f"The session {head.id} was changed or deleted during this turn. Send the message again.")
-    head = replace(head, length=len(loaded.messages) + len(messages), fields=head.fields | fields)
-    return shelf.keep(SessionSnapshot(head, loaded.messages + messages, loaded.index))
-
-
-async def begin(shelf: SessionRepository, id: str, user: str | None, messages: list[Message], fields: Json) -> None:
-    """Store a new session that already has a history."""
-    async with shelf.turn(id):
-        if await shelf.read(id):
-            raise SessionError(f"There is already a session {id}. Choose another id, or delete it first.")
-        # What describes the messages is stored with them, so that a crash between the two steps harms nothing.
-        await append(shelf, SessionSnapshot(await shelf.store.create(id, user, {}), [], Index()), messages, fields)
+def apply_window(state: SessionState, window: SessionWindow) -> SessionState:
+    """Put into a session's state what fitting has found."""
+    digest = window.state.layout.digest
+    if digest and digest != state.metadata.get("digest"):
+        state = state.with_metadata({"digest": digest})
+    return replace(state, window=window.state, summary=window.summary)
 
 
 class Turn:
-    """The user's messages are stored with the first reply, so a turn that fails before one leaves no trace."""
+    """Calls the model and runs its tools until it answers. The session's lock must be held meanwhile.
+
+    The user's messages are stored with the first reply, so a turn that fails before one leaves no trace.
+    """
 
     def __init__(
         self,
-        router: Router,
-        shelf: SessionRepository,
-        loaded: SessionSnapshot,
-        request_for: Callable[[Json, list[Message]], Request],
-        conduct: AgentSettings,
+        runtime: Runtime,
+        repository: SessionRepository,
+        snapshot: SessionSnapshot,
+        settings: AgentSettings,
+        input: TurnInput,
         sink: Sink | None,
     ) -> None:
-        self._router, self._shelf, self._loaded, self._request_for = router, shelf, loaded, request_for
-        self._conduct, self._sink = conduct, sink
-        self._fitting: WindowManager | None = None
-        self._total: Reply | None = None
+        self._runtime = runtime
+        self._repository = repository
+        self._snapshot = snapshot
+        self._settings = settings
+        self._input = input
+        self._sink = sink
+        self._reply: Reply | None = None
+        """The latest reply, with the usage, cost and attempts of all steps so far."""
+        self._unstored = input.messages
+        length = len(snapshot.messages)
+        self._input_span = (length, length + len(input.messages))
+        """The start and the end of the user's messages in the history."""
 
-    async def run(self, new: list[Message]) -> Reply:
-        """The last reply, with the usage, cost and attempts of all steps."""
+    async def run(self) -> Reply:
+        """Run the turn, and return its last reply with the usage, cost and attempts of all its steps."""
         try:
-            with traces.agent_span(self._conduct.name, self._loaded.head.id):
-                return await self._steps(self._unsent(new), self._conduct.max_steps)
-        except Error as error:
-            error.attempts = (self._total.attempts if self._total else ()) + error.attempts
-            raise
-        finally:
-            self._loaded.index.truncate(len(self._loaded.messages))
-
-    def _unsent(self, new: list[Message]) -> list[Message]:
-        """`new`, unless it is being sent again after its turn broke off in the tool loop: then that turn goes on."""
-        history, unfinished = self._loaded.messages, self._loaded.head.fields.get("unfinished")
-        if unfinished is not None and new and history[unfinished[0] : unfinished[1]] == new:
-            self._span = unfinished
-            return []
-        require_content(new or history)
-        self._span = [len(history), len(history) + len(new)]
-        if results := [part for message in new for part in message.parts if isinstance(part, ToolResult)]:
-            calls = {call.id for message in (*history, *new) for call in message.tool_calls}
-            for result in results:
-                if result.call_id not in calls:
-                    raise InputError(f"No tool call in this session has the id {result.call_id!r}.")
-        return new
-
-    async def _steps(self, new: list[Message], max_steps: int) -> Reply:
-        for _ in range(max_steps):
-            request = self._request_for(self._loaded.head.fields, self._loaded.messages + new)
-            reply = await self._step(request)
-            bare = {tool.name for tool in request.tools if tool.function is None}
-            ours = [call for call in reply.tool_calls if call.name not in bare or call.incomplete is not None]
-            ours = [] if request.passthrough else ours  # A gateway's caller answers every call itself.
-            fields: dict[str, Any] = {"unfinished": self._span if ours else None}
-            if fields["unfinished"] == self._loaded.head.fields.get("unfinished"):
-                fields = {}
-            if self._fitting:
-                fields |= fitting_fields(self._fitting, self._loaded.head.fields)
-            self._loaded, new = await append(self._shelf, self._loaded, [*new, reply.message], fields), []
-            if not ours:
-                if self._conduct.extractor and not reply.tool_calls and (at := request.question()) >= 0:
-                    answered = replace(request, messages=[reply.message])
-                    self._conduct.extractor.start(answered, request.messages[at].text, reply.text)
-                return reply
-            inside = enclosing.set((*enclosing.get(), request))
-            try:
-                await self._conduct.toolbox.run(ours, request.tools, self._store_result)
-            finally:
-                enclosing.reset(inside)
-            if len(ours) < len(reply.tool_calls):  # The caller answers the others, and only those.
-                parts = [part for part in reply.message.parts if not (isinstance(part, ToolCall) and part in ours)]
-                return replace(reply, message=reply.message.with_parts(parts))
-            # A switch, by a tool or from elsewhere, takes effect at the next step.
-            now = await self._shelf.read(self._loaded.head.id)
-            if now and now.head.epoch == self._loaded.head.epoch and len(now.messages) == len(self._loaded.messages):
-                self._loaded = now
-        raise SessionError(
-            f"The model was still calling tools after {max_steps} steps. Raise max_steps, or send again to go on."
-        )
-
-    async def _step(self, request: Request) -> Reply:
-        self._fitting = None
-        try:
-            reply = await step(self._router, request, self._sink, self._make_fitting, self._conduct.counter)
-        except Error:
-            # The summary is paid for. It covers only stored messages, so it holds whatever is sent next.
-            if self._fitting and 0 < self._fitting.summary.upto <= len(self._loaded.messages):
-                await self._shelf.store.update(
-                    self._loaded.head.id, {"summary": msgspec.to_builtins(self._fitting.summary)}
+            with traces.agent_span(self._settings.name, self._snapshot.head.id):
+                if not self._resume_if_resent():
+                    self._validate_input()
+                for _ in range(self._settings.max_steps):
+                    if reply := await self._step():
+                        return reply
+                raise SessionError(
+                    f"The model was still calling tools after {self._settings.max_steps} steps. "
+                    "Raise max_steps, or send again to go on."
                 )
+        except Error as error:
+            if self._reply:
+                error.attempts = self._reply.attempts + error.attempts
             raise
-        self._total = merge_replies(self._total, reply)
-        return self._total
 
-    async def _make_fitting(self, request: Request) -> WindowManager:
-        self._fitting = fitting_for(self._router, request, self._loaded.head.fields, self._loaded.index)
-        if extractor := self._conduct.extractor:
-            state = self._fitting.state
-            memories = await recall_memories(self._router, extractor.memories, request, state.memories)
-            self._fitting.state = replace(state, memories=memories)
-        return self._fitting
+    def _resume_if_resent(self) -> bool:
+        """If these very messages began a turn that broke off in its tool loop, go on with that turn."""
+        unfinished = self._snapshot.state.unfinished
+        if unfinished is None or not self._unstored or self._snapshot.messages[slice(*unfinished)] != self._unstored:
+            return False
+        self._input_span = unfinished
+        self._unstored = []
+        return True
+
+    def _validate_input(self) -> None:
+        history = self._snapshot.messages
+        require_content(self._unstored or history)
+        results = [part for message in self._unstored for part in message.parts if isinstance(part, ToolResult)]
+        if not results:
+            return
+        call_ids = {call.id for message in (*history, *self._unstored) for call in message.tool_calls}
+        for result in results:
+            if result.call_id not in call_ids:
+                raise InputError(f"No tool call in this session has the id {result.call_id!r}.")
+
+    async def _step(self) -> Reply | None:
+        """Call the model once, store its reply, and run the tools that it asks for. Return a reply if the turn is over."""
+        request = self._build_request()
+        snapshot = self._snapshot
+        window = SessionWindow(snapshot.state.window, snapshot.state.summary, snapshot.cache, self._settings.counter)
+        context = new_context(self._runtime, request, self._sink, budgets=self._input.budgets, window=window)
+        reply = await self._call_model(request, context, window)
+
+        calls_to_run = self._choose_calls_to_run(request, reply)
+        state = replace(apply_window(snapshot.state, window), unfinished=self._input_span if calls_to_run else None)
+        self._snapshot = await self._repository.append(snapshot, [*self._unstored, reply.message], state)
+        self._unstored = []
+        if not calls_to_run:
+            if self._settings.extractor and not reply.tool_calls and request.question() >= 0:
+                self._settings.extractor.start(request.text, reply.message, context)
+            return reply
+
+        await self._run_tools(calls_to_run, request)
+        if len(calls_to_run) < len(reply.tool_calls):  # The caller answers the other calls, and sees only those.
+            parts = [part for part in reply.message.parts if part not in calls_to_run]
+            return replace(reply, message=reply.message.with_parts(parts))
+        await self._reread_state()
+        return None
+
+    def _build_request(self) -> Request:
+        messages = self._snapshot.messages + self._unstored
+        request = build_session_request(self._snapshot, messages, self._input.options)
+        return replace(request, schema=self._input.schema or request.schema, passthrough=self._input.passthrough)
+
+    async def _call_model(self, request: Request, context: CallContext, window: SessionWindow) -> Reply:
+        extractor = self._settings.extractor
+        if extractor and request.options.get("fit") is not False:
+            memories = await recall_memories(extractor.bank, request, context, window.state.memories)
+            window.state = replace(window.state, memories=memories)
+        try:
+            reply = await execute(request, context)
+        except Error:
+            # The summary is paid for. If it covers only stored messages, it holds whatever is sent next.
+            if window.summary.upto <= len(self._snapshot.messages):
+                await self._repository.update(self._snapshot, replace(self._snapshot.state, summary=window.summary))
+            raise
+        self._reply = merge_replies(self._reply, reply)
+        return self._reply
+
+    def _choose_calls_to_run(self, request: Request, reply: Reply) -> list[ToolCall]:
+        """Choose the calls that the session answers: all but the well-formed calls of tools that have no function."""
+        if not self._input.runs_tools:
+            return []
+        callers_tools = {tool.name for tool in request.tools if tool.function is None}
+        return [call for call in reply.tool_calls if call.name not in callers_tools or call.incomplete is not None]
+
+    async def _run_tools(self, calls: list[ToolCall], request: Request) -> None:
+        token = enclosing_requests.set((*enclosing_requests.get(), request))
+        try:
+            await self._settings.tool_runner.run(calls, request.tools, self._store_result)
+        finally:
+            enclosing_requests.reset(token)
 
     async def _store_result(self, result: ToolResult) -> None:
-        self._loaded = await append(self._shelf, self._loaded, [Message("tool", (result,))], {})
+        self._snapshot = await self._repository.append(
+            self._snapshot, [Message("tool", (result,))], self._snapshot.state
+        )
         if self._sink:
             await self._sink.send([result])
+
+    async def _reread_state(self) -> None:
+        """Take in a switch of model, made by a tool or from elsewhere, so that it holds from the next step."""
+        stored = await self._repository.read(self._snapshot.head.id)
+        if stored is None or stored.head.epoch != self._snapshot.head.epoch:
+            return  # The next append says that the session was changed.
+        if len(stored.messages) == len(self._snapshot.messages):
+            self._snapshot = stored

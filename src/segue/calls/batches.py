@@ -9,69 +9,81 @@ from typing import TypeVar
 from segue.core import bridge
 from segue.core.errors import Error, InputError
 
-T = TypeVar("T")
-R = TypeVar("R")
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+Outcome = tuple[int, Answer | Error]
+"""An item's index, with its answer or its error."""
 
 
-async def _outcome(call: Callable[[T], Awaitable[R]], index: int, item: T) -> tuple[int, R | Error]:
+async def run_batch_async(
+    call: Callable[[Item], Awaitable[Answer]], items: Iterable[Item] | AsyncIterable[Item], concurrency: int
+) -> AsyncIterator[Outcome[Answer]]:
+    """Make a call for each item, at most `concurrency` at once, and yield the outcomes as they finish."""
+    _validate_batch(items, concurrency)
+    running: set[asyncio.Task[Outcome[Answer]]] = set()
+    finished: asyncio.Queue[asyncio.Task[Outcome[Answer]]] = asyncio.Queue()
+
+    async def take_finished() -> Outcome[Answer]:
+        task = await finished.get()
+        running.remove(task)
+        return task.result()
+
+    index = 0
     try:
-        return index, await call(item)
-    except Error as error:
-        return index, error.with_traceback(None)  # A traceback would keep the whole request alive.
+        async for item in items if isinstance(items, AsyncIterable) else _as_async(items):
+            task = asyncio.create_task(_call_for_outcome(call, index, item))
+            running.add(task)
+            task.add_done_callback(finished.put_nowait)
+            index += 1
+            while len(running) >= concurrency or not finished.empty():
+                yield await take_finished()
+        while running:
+            yield await take_finished()
+    finally:
+        await bridge.cancel_and_wait(*running)
 
 
-def _check(items: object, concurrency: int) -> None:
+def run_batch(
+    call: Callable[[Item], Awaitable[Answer]], items: Iterable[Item], concurrency: int
+) -> Iterator[Outcome[Answer]]:
+    """Act as `run_batch_async`, for sync code. The input is read on the caller's thread, as a database cursor needs."""
+    _validate_batch(items, concurrency)
+    running: set[Future[Outcome[Answer]]] = set()
+    finished: queue.SimpleQueue[Future[Outcome[Answer]]] = queue.SimpleQueue()
+
+    def take_finished() -> Outcome[Answer]:
+        future = finished.get()
+        running.remove(future)
+        return future.result()
+
+    try:
+        for index, item in enumerate(items):
+            future = asyncio.run_coroutine_threadsafe(_call_for_outcome(call, index, item), bridge.background_loop())
+            running.add(future)
+            future.add_done_callback(finished.put)
+            while len(running) >= concurrency or not finished.empty():
+                yield take_finished()
+        while running:
+            yield take_finished()
+    finally:
+        for future in running:
+            future.cancel()
+
+
+def _validate_batch(items: object, concurrency: int) -> None:
     if isinstance(items, str | Mapping) or not isinstance(items, Iterable | AsyncIterable):
         raise InputError(f"A batch takes a list or an iterator of prompts, not one {type(items).__name__}.")
     if not (isinstance(concurrency, int) and concurrency > 0):
         raise InputError("concurrency must be a whole number, at least 1.")
 
 
-async def abatch(
-    call: Callable[[T], Awaitable[R]], items: Iterable[T] | AsyncIterable[T], concurrency: int
-) -> AsyncIterator[tuple[int, R | Error]]:
-    """Each item's index with its result or error, as they finish."""
-    _check(items, concurrency)
-    running: set[asyncio.Task[tuple[int, R | Error]]] = set()
-    finished: asyncio.Queue[asyncio.Task[tuple[int, R | Error]]] = asyncio.Queue()
-    index = 0
+async def _call_for_outcome(call: Callable[[Item], Awaitable[Answer]], index: int, item: Item) -> Outcome[Answer]:
     try:
-        async for item in items if isinstance(items, AsyncIterable) else _each(items):
-            running.add(task := asyncio.create_task(_outcome(call, index, item)))
-            task.add_done_callback(finished.put_nowait)
-            index += 1
-            while len(running) >= concurrency or not finished.empty():
-                running.remove(task := await finished.get())
-                yield task.result()
-        while running:
-            running.remove(task := await finished.get())
-            yield task.result()
-    finally:
-        await bridge.cancel_and_wait(*running)
+        return index, await call(item)
+    except Error as error:
+        return index, error.with_traceback(None)  # A traceback would keep the whole request alive.
 
 
-async def _each(items: Iterable[T]) -> AsyncIterator[T]:
+async def _as_async(items: Iterable[Item]) -> AsyncIterator[Item]:
     for item in items:
         yield item
-
-
-def batch(call: Callable[[T], Awaitable[R]], items: Iterable[T], concurrency: int) -> Iterator[tuple[int, R | Error]]:
-    """`abatch` for sync code. The input is read on the caller's thread, as a database cursor needs."""
-    _check(items, concurrency)
-    running: set[Future[tuple[int, R | Error]]] = set()
-    finished: queue.SimpleQueue[Future[tuple[int, R | Error]]] = queue.SimpleQueue()
-    try:
-        for index, item in enumerate(items):
-            running.add(
-                future := asyncio.run_coroutine_threadsafe(_outcome(call, index, item), bridge.background_loop())
-            )
-            future.add_done_callback(finished.put)
-            while len(running) >= concurrency or not finished.empty():
-                running.remove(future := finished.get())
-                yield future.result()
-        while running:
-            running.remove(future := finished.get())
-            yield future.result()
-    finally:
-        for future in running:
-            future.cancel()

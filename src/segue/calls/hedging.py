@@ -1,58 +1,61 @@
 """Racing a second attempt against one that is slow to begin."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Any, Generic, Self, TypeVar
 
 from segue.core.bridge import cancel_and_wait
-
-if TYPE_CHECKING:
-    from segue.calls.attempts import ActiveAttempt
+from segue.core.replies import Attempt
 
 T = TypeVar("T")
 
 
-async def race(
-    first: "ActiveAttempt",
-    run: Callable[["ActiveAttempt"], Coroutine[Any, Any, T]],
-    rival: Callable[["ActiveAttempt"], Awaitable["ActiveAttempt | None"]],
-    delay: float,
-) -> tuple[T, "ActiveAttempt"]:
-    """Run `first`, and a rival once `delay` has passed without output. The first output wins and cancels the other."""
-    running: dict[asyncio.Task[T], ActiveAttempt] = {}
-    winner: ActiveAttempt | None = None
+class Race(Generic[T]):
+    """Attempts that run side by side. The first to give output wins, and the others are cancelled.
 
-    def decide(attempt: "ActiveAttempt") -> None:
-        nonlocal winner
-        winner = attempt
-        for task, other in running.items():
-            if other is not attempt and other.record.outcome == "cancelled":  # It has no outcome yet.
-                other.record.outcome = "hedged"
-                task.cancel()
+    Use it with `async with`, which cancels whatever still runs at the end.
+    """
 
-    async def enter(attempt: "ActiveAttempt") -> None:
-        attempt.on_output = lambda: decide(attempt)
-        task = asyncio.create_task(run(attempt))
+    def __init__(self) -> None:
+        self._records: dict[asyncio.Task[T], Attempt] = {}
+        self._winner: Attempt | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await cancel_and_wait(*self._records)
+
+    async def enter(self, record: Attempt, attempt: Callable[[Callable[[], None]], Coroutine[Any, Any, T]]) -> None:
+        """Start an attempt. It is given the function to call at its first output."""
+        task = asyncio.create_task(attempt(lambda: self._declare_winner(record)))
         try:
-            await asyncio.sleep(0)  # Once it has begun, it gives back its place however it ends.
+            await asyncio.sleep(0)  # A task that is cancelled before it has begun could not give back its slot.
         finally:
-            running[task] = attempt
+            self._records[task] = record
+        if self._winner:
+            self._declare_winner(self._winner)
 
-    try:
-        await enter(first)
-        done, _ = await asyncio.wait(running, timeout=delay)
-        if not (done or winner) and (second := await rival(first)):
-            await enter(second)
-            if winner:
-                decide(winner)
-        pending = set(running)
-        while True:
-            done, pending = await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
-            for task in done:
+    async def is_silent_for(self, seconds: float) -> bool:
+        """Wait so long, unless an attempt ends, and tell whether there has been neither output nor an end."""
+        ended, _ = await asyncio.wait(self._records, timeout=seconds)
+        return not ended and self._winner is None
+
+    async def wait_for_result(self) -> T:
+        """Return the first result. If every attempt fails, raise the winner's error, or else the first attempt's."""
+        running = set(self._records)
+        while running:
+            ended, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+            for task in ended:
                 if not task.cancelled() and task.exception() is None:
-                    return task.result(), running[task]
-            if not pending:
-                failed = [task for task in running if not task.cancelled()]
-                max(failed, key=lambda task: running[task] is winner).result()  # Raises what it raised.
-    finally:
-        await cancel_and_wait(*running)
+                    return task.result()
+        failed = [task for task in self._records if not task.cancelled()]
+        return max(failed, key=lambda task: self._records[task] is self._winner).result()
+
+    def _declare_winner(self, winner: Attempt) -> None:
+        self._winner = winner
+        for task, record in self._records.items():
+            # A record says `cancelled` until its attempt has ended in some other way.
+            if record is not winner and record.outcome == "cancelled":
+                record.outcome = "hedged"
+                task.cancel()

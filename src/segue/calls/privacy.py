@@ -1,47 +1,73 @@
-"""Providers quote keys and prompts in their errors, and errors end up in logs."""
+"""Cleaning a provider's error of keys and prompts. Providers quote both, and errors end up in logs."""
 
 import re
+from collections.abc import Iterable, Iterator
 
 from segue.core.errors import ProviderError
-from segue.core.requests import Request
 from segue.core.secret import redact
-from segue.handoff.quoting import quotable_text
 
-_SHOWN = 2000
-_SEARCHED = 400_000
-"""Characters of the conversation, from its end."""
-_RUN = 32
-"""Characters in a row that an error shares with a prompt only by quoting it."""
-_ODD_WORD = re.compile(r"[\w@.+-]{10,}")
+Span = tuple[int, int]
+
+_MAX_MESSAGE = 2000
+_MAX_SEARCHED = 400_000
+"""The most characters of an error that are kept, and of the prompt, from its end, that are compared with it."""
+_QUOTE_LENGTH = 32
+"""So many characters in a row are shared by an error and a prompt only if the one quotes the other."""
+_QUOTE_STEP = 8
+_MIN_WHOLE_TEXT = 8
+"""A text that is shorter than a quote still counts as quoted where all of it appears, from this length."""
+_LONG_WORD = re.compile(r"[\w@.+-]{10,}")
+_SIGN_OF_PRIVATE_WORD = re.compile(r"[\dA-Z@]")
+"""A code, an address or a number has one of these after its first character. A parameter's name does not."""
 
 
-def scrub(error: ProviderError, secrets: list[str], request: Request) -> None:
-    """Take keys out of an error's message, and whatever it quotes of the request."""
-    message = redact(error.message, secrets)[:_SHOWN]
-    texts, size = [request.options.get("system") or ""], 0
-    for source in reversed(request.messages) if error.status else ():
-        texts.append(quotable_text(source)[-_SEARCHED:])
-        if (size := size + len(texts[-1])) > _SEARCHED:
+def scrub_error(error: ProviderError, secrets: list[str], private_texts: Iterable[str]) -> None:
+    """Take the keys out of an error's message, and put `[prompt]` for whatever it quotes of the user's texts."""
+    message = redact(error.message, secrets)[:_MAX_MESSAGE]
+    if error.status:  # An error without a status is in Segue's own words.
+        texts = _take_newest(private_texts)
+        prompt = "\n".join(texts)
+        message = _blank_quotes(message, sorted(_find_quotes(message, texts, prompt)), prompt)
+    error.message = message
+    error.args = (message,)
+
+
+def _take_newest(texts: Iterable[str]) -> list[str]:
+    taken = []
+    size = 0
+    for text in texts:
+        taken.append(text[-_MAX_SEARCHED:])
+        size += len(taken[-1])
+        if size > _MAX_SEARCHED:
             break
-    prompt = "\n".join(texts)
-    quoted = [(at, at + _RUN) for at in range(0, len(message) - _RUN + 1, 8) if message[at : at + _RUN] in prompt]
-    quoted += [
-        m.span() for text in set(texts) if 8 <= len(text) <= len(message) for m in re.finditer(re.escape(text), message)
-    ]
-    for word in _ODD_WORD.finditer(message):  # A code, an address or a number, but not a parameter's name.
-        if re.search(r"[\dA-Z@]", word[0][1:]) and word[0].rstrip(".") in prompt:
-            quoted.append(word.span())
-    shown: list[str] = []
-    done = 0
-    for start, end in sorted(quoted):
-        if end <= done:
+    return taken
+
+
+def _find_quotes(message: str, texts: list[str], prompt: str) -> Iterator[Span]:
+    """Find the long runs, the whole short texts and the private words that a message shares with the prompt."""
+    for start in range(0, len(message) - _QUOTE_LENGTH + 1, _QUOTE_STEP):
+        if message[start : start + _QUOTE_LENGTH] in prompt:
+            yield start, start + _QUOTE_LENGTH
+    for text in set(texts):
+        if _MIN_WHOLE_TEXT <= len(text) <= len(message) and text in message:
+            yield from (match.span() for match in re.finditer(re.escape(text), message))
+    for word in _LONG_WORD.finditer(message):
+        if _SIGN_OF_PRIVATE_WORD.search(word[0], 1) and word[0].rstrip(".") in prompt:
+            yield word.span()
+
+
+def _blank_quotes(message: str, quotes: list[Span], prompt: str) -> str:
+    """Widen each quote as far as it still matches the prompt, and replace it. Quotes that touch become one."""
+    pieces: list[str] = []
+    copied_until = 0
+    for start, end in quotes:
+        if end <= copied_until:
             continue
-        while start > done and message[start - 1 : end] in prompt:
+        while start > copied_until and message[start - 1 : end] in prompt:
             start -= 1
-        while end < len(message) and message[start : end + 1][-_RUN:] in prompt:
+        while end < len(message) and message[start : end + 1][-_QUOTE_LENGTH:] in prompt:
             end += 1
-        if start > done or not shown:
-            shown += [message[done:start], "[prompt]"]
-        done = max(done, end)
-    error.message = "".join([*shown, message[done:]])
-    error.args = (error.message,)
+        if start > copied_until or not pieces:
+            pieces += [message[copied_until:start], "[prompt]"]
+        copied_until = end
+    return "".join([*pieces, message[copied_until:]])

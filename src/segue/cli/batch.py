@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from segue.calls.batches import batch
+from segue.calls.batches import run_batch
 from segue.cli import calls, terminal
 from segue.cli.opening import open_client
 from segue.cli.results import Results
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         unpriced = False
         with _progress(shown=sys.stderr.isatty() and (path is not None or not sys.stdout.isatty())) as progress:
             bar = progress.add_task("", total=total, completed=results.count)
-            for _, result in batch(lambda line: _answer(client, line, model, options), lines, args.concurrency):
+            for _, result in run_batch(lambda line: _answer(client, line, model, options), lines, args.concurrency):
                 assert not isinstance(result, Error)
                 output.write(dumps(result) + b"\n")
                 output.flush()

@@ -11,7 +11,7 @@ from segue.core.errors import ConfigError
 from segue.core.json import Json
 from segue.core.replies import Reply
 from segue.core.requests import Level, Options, Request, validate_options
-from segue.routing.routes import Plan
+from segue.routing.plan import Plan
 
 _CEILINGS: dict[str | None, Options] = {f"local/{local.FALLBACK}": {"max_tokens": 300}}
 """A tiny model may never end its answer by itself."""
@@ -42,7 +42,7 @@ def with_ceiling(model: str | None, options: Options) -> Options:
 def default_model(client: Client) -> str:
     """The model for a user who named none. Unless the config chose it, say which it is and why."""
     try:
-        model = client.router.routes.default()
+        model = client.runtime.snapshot.router.default_model()
     except ConfigError:
         return _embedded(client)
     if "main" not in client.config.purposes:
@@ -54,7 +54,7 @@ def _embedded(client: Client) -> str:
     terminal.notice("No model is named and no key is set, so a model runs on this machine.")
     name = local.DEFAULT
     try:
-        local.serve(name, client.router.providers.facts("local", name).window)
+        local.serve(name, client.runtime.snapshot.providers.facts("local", name).window)
         terminal.notice(f"Using local/{name}.")
     except local.Unavailable as problem:
         name = local.FALLBACK
@@ -67,7 +67,7 @@ def _embedded(client: Client) -> str:
 
 def plan_for(client: Client, model: str) -> Plan:
     """The targets that a model's or a route's name stands for."""
-    return bridge.run(client.router.peek(Request([], options={"model": model})))
+    return bridge.run(client.runtime.snapshot.router.preview(Request([], options={"model": model})))
 
 
 def as_json(reply: Reply) -> Json:

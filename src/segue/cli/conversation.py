@@ -26,7 +26,7 @@ class Conversation:
         self._options, self._tools, self._approvals = options.copy(), tools, Approvals()
         self._told: set[str] = set()
         asked, system = self._options.pop("model", None), self._options.pop("system", None)
-        stored = bridge.run(client.shelf.read(id)) if id else None
+        stored = bridge.run(client.repository.read(id)) if id else None
         fields = stored.head.fields if stored else {}
         self.system: str | None = fields.get("system") if system is None else system
         self.model: str = asked or fields.get("model") or calls.default_model(client)
@@ -75,7 +75,7 @@ class Conversation:
 
     def set_system(self, text: str) -> None:
         """Replace the system prompt."""
-        bridge.run(self.client.shelf.store.update(self.session.id, {"system": text}))
+        bridge.run(self.client.repository.store.update(self.session.id, {"system": text}))
         self.system = text
         self.session = self._open(self.session.id)
 
@@ -84,7 +84,7 @@ class Conversation:
         for change in self.session.preview(model):
             if change.kind == "config":
                 targets = calls.plan_for(self.client, model).targets
-                if not any(target.base_url or target.provider.embedded for target in targets):
+                if not any(target.endpoint.base_url or target.provider.embedded for target in targets):
                     raise ConfigError(change.detail)
 
     def _tell(self, changes: list[Change] | tuple[Change, ...]) -> None:

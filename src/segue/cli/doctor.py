@@ -9,8 +9,10 @@ import time
 from collections.abc import Awaitable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from segue.calls.health_checks import fetch
+from segue.calls.exchange import fetch
+from segue.calls.execute import execute, new_context
 from segue.cli import explain, terminal
 from segue.cli.models import key_variable
 from segue.cli.opening import open_client
@@ -23,13 +25,14 @@ from segue.core.errors import ConfigError, Error
 from segue.core.messages import Message
 from segue.core.requests import Options, Request
 from segue.core.secret import redact
-from segue.routing.routes import Plan
 from segue.routing.targets import Target
 from segue.transport.proxies import choose_proxy
 
 _BOOKED: Options = {"purpose": "doctor", "user": "doctor", "project": "doctor", "key": "doctor"}
 """A budget refuses a call that lacks the field which it goes by."""
-_PING = Request([Message.of("user", "Say OK.")], (), _BOOKED | {"max_tokens": 16, "reasoning": "off"}, None, "doctor")
+_PING = Request(
+    [Message.of("user", "Say OK.")], options=_BOOKED | {"max_tokens": 16, "reasoning": "off"}, session="doctor"
+)
 _NO_MODEL = "*"
 """Stands for the model of a provider that lists none."""
 
@@ -73,7 +76,7 @@ async def _examine(client: Client, seconds: float) -> list[Finding]:
     targets: dict[Target, bool] = {}
     for instance, chats in _instances(client):
         try:
-            targets.setdefault(client.router.routes.target(instance), chats)
+            targets.setdefault(client.runtime.snapshot.router.routes.get_target(instance), chats)
         except ConfigError as problem:
             findings.append(Finding(instance.model, problem=str(problem)))
     if not (targets or findings):
@@ -87,7 +90,7 @@ async def _examine(client: Client, seconds: float) -> list[Finding]:
 
 def _instances(client: Client) -> Iterator[tuple[Instance, bool]]:
     """Each instance that the user has set up, and whether it is one to chat with."""
-    config, providers, covered = client.config, client.router.providers, set()
+    config, providers, covered = client.config, client.runtime.snapshot.providers, set()
 
     def reached(name: str) -> Iterator[Instance]:
         route = as_route(config.routes.get(name, name), config)
@@ -104,7 +107,7 @@ def _instances(client: Client) -> Iterator[tuple[Instance, bool]]:
         provider = providers.get(name)
         wanted = name in config.providers or (provider.implicit and key_variable(provider))
         if wanted and name not in covered and not provider.embedded:
-            model = provider.cheap_model or provider.default_model or next(iter(providers.models(name)), None)
+            model = provider.cheap_model or provider.default_model or next(iter(providers.models(name)))
             yield Instance(model=f"{name}/{model or _NO_MODEL}"), model is not None
 
 
@@ -123,43 +126,43 @@ async def _target(client: Client, target: Target, chats: bool, seconds: float) -
     if provider.embedded and not chats:
         return Finding(finding.title, {"result": "runs on this machine, and is fetched on first use"})
     try:
-        await target.ready()
+        await client.runtime.preparer.make_ready(target)
     except ConfigError as problem:
         finding.problem = str(problem)
         return finding
-    proxy, source = choose_proxy(target.base_url, target.model.provider, provider, client.config.proxy)
+    proxy, source = choose_proxy(target.endpoint.base_url, target.model.provider, provider, client.config.proxy)
     key = "the config" if instance.api_key or provider.api_key else key_variable(provider)
-    key = "the cloud's sign-in" if target.signs_in else key
+    key = "the cloud's sign-in" if target.endpoint.signs_in else key
     finding.details = {
-        "address": _address(target.base_url),
+        "address": _address(target.endpoint.base_url),
         "proxy": f"{proxy} (from {source})" if proxy else f"none ({source})",
         "key": f"from {key}, account {target.model.account}" if key else "none",
     }
     await _timed(finding, _call(client, target, chats), seconds)
-    finding.problem = redact(finding.problem, target.secrets)
+    finding.problem = redact(finding.problem, target.endpoint.secrets)
     return finding
 
 
 async def _call(client: Client, target: Target, chats: bool) -> str:
     if chats and target.model.facts.kind == "chat":
-        await client.router.chat(_PING, Plan(target.name, {target: {}}), attempts=1)
+        await execute(_PING, replace(new_context(client.runtime, _PING), only_target=target, max_attempts=1))
         return "answered a tiny call"
     if target.format.models_url is None:
         raise ConfigError(f"There is no chat model to try. Name one in providers.{target.model.provider}.models.")
-    await fetch(client.router.pools, target, target.format.models_url(target.base_url))
+    await fetch(client.runtime.pools, target, target.format.models_url(target.endpoint.base_url))
     return "listed its models"
 
 
 async def _store(client: Client) -> str:
-    store, name = client.shelf.store, f"doctor-{os.urandom(8).hex()}"
+    store, name = client.repository.store, f"doctor-{os.urandom(8).hex()}"
     await store.lease(name, name, 1)
     await store.release(name, name)
     return "took a write"
 
 
 async def _redis(client: Client) -> str:
-    assert client.router.shop.shared
-    if not await client.router.shop.shared.command("PING"):
+    assert client.runtime.coordinator
+    if not await client.runtime.coordinator.is_reachable():
         raise Error("Redis does not answer. Check that it runs, and the address and password in `redis`.")
     return "answered"
 

@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
     if bool(args.name) == (args.action == "list"):
         raise InputError("`create` and `revoke` take a name, and `list` takes none.")
     with open_client(args) as client:
-        keys = Keys(client.router.backends)
+        keys = Keys(client.runtime.storage)
         if args.action == "create":
             print(bridge.run(keys.create(_key(args))), flush=True)
             terminal.notice("Copy the key now: only its digest is stored. The gateway now needs a key for every call.")

@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 
-from segue.calls.discovery import live_models
+from segue.calls.discovery import fetch_live_models
 from segue.catalog.facts import Facts
 from segue.cli import terminal
 from segue.cli.opening import open_client
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
     words = " ".join(args.query).lower().split()
     with open_client(args) as client:
         if args.providers:
-            names = [args.provider] if args.provider else client.router.providers.names()
+            names = [args.provider] if args.provider else client.runtime.snapshot.providers.names()
             rows = [_provider(client, name) for name in names]
         else:
             rows = [_model(name, facts) for name, facts in client.models(args.provider).items()]
@@ -54,22 +54,22 @@ def run(args: argparse.Namespace) -> None:
 
 async def _live(client: Client, only: str | None) -> dict[str, Facts]:
     """What is served now: by one provider, or by all that are set up."""
-    router, models = client.router, dict[str, Facts]()
+    providers, models = client.runtime.snapshot.providers, dict[str, Facts]()
 
     async def ask(name: str) -> None:
-        provider = router.providers.get(name)
+        provider = providers.get(name)
         chosen = only or name in client.config.providers or (provider.implicit and key_variable(provider))
         if provider.embedded or not chosen:
             return
         try:
-            for id, found in (await live_models(router, name)).items():
-                models[f"{name}/{id}"] = router.providers.facts(name, id, found)
+            for id, found in (await fetch_live_models(client.runtime.pools, client.runtime.snapshot, name)).items():
+                models[f"{name}/{id}"] = providers.facts(name, id, found)
         except Error as problem:
             if only:
                 raise
             terminal.warning(f"{name}: {problem}")
 
-    await asyncio.gather(*map(ask, [only] if only else router.providers.names()))
+    await asyncio.gather(*map(ask, [only] if only else providers.names()))
     return dict(sorted(models.items()))
 
 
@@ -100,7 +100,7 @@ def _model(name: str, facts: Facts) -> Json:
 
 
 def _provider(client: Client, name: str) -> Json:
-    provider = client.router.providers.get(name)
+    provider = client.runtime.snapshot.providers.get(name)
     if provider.api_key:
         key = "not set" if "${" in provider.api_key else "in config"
     elif key_variable(provider):
@@ -110,7 +110,7 @@ def _provider(client: Client, name: str) -> Json:
     return {
         "name": name,
         "title": provider.title,
-        "models": len(client.router.providers.models(name)),
+        "models": len(client.runtime.snapshot.providers.models(name)),
         "default_model": provider.default_model,
         "key_variable": key_variable(provider) or next(iter(provider.key_env), None),
         "key": key,

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from segue.agent.repository import SessionSnapshot
-from segue.agent.turn import begin
+from segue.agent.state import decode_state
 from segue.cli import terminal
 from segue.cli.opening import open_client
 from segue.cli.watching import tool_line
@@ -21,7 +21,6 @@ from segue.core.errors import InputError, SessionError
 from segue.core.inputs import to_storable_messages
 from segue.core.json import Json, dumps
 from segue.core.messages import Media, Message, Text, ToolCall, ToolResult
-from segue.handoff.window.layout import Summary, WindowState
 
 VERSION = 1
 
@@ -34,16 +33,6 @@ class Export(Struct, frozen=True, kw_only=True, tag="segue-session", tag_field="
     user: str | None = None
     fields: Json = {}
     messages: list[Message]
-
-
-class _Fields(Struct):
-    """The fields that a session reads, which an import must not fill with anything else."""
-
-    model: str | None = None
-    system: str | None = None
-    fit: WindowState | None = None
-    summary: Summary | None = None
-    unfinished: tuple[int, int] | None = None
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -76,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _read(client: Client, id: str) -> SessionSnapshot:
-    if loaded := bridge.run(client.shelf.read(id)):
+    if loaded := bridge.run(client.repository.read(id)):
         return loaded
     raise SessionError(f"There is no session {id}. `segue sessions` lists them.")
 
@@ -139,7 +128,7 @@ def _import(client: Client, args: argparse.Namespace) -> None:
     except (msgspec.MsgspecError, ValueError, RecursionError) as problem:
         raise InputError(f"Cannot import {args.file}: {str(problem).rstrip('.')}.") from None
     id = client.session(args.id or export.id).id
-    bridge.run(begin(client.shelf, id, export.user, export.messages, export.fields))
+    bridge.run(client.repository.create_with_history(id, export.user, export.messages, decode_state(export.fields)))
     terminal.notice(f"Imported {terminal.counted(len(export.messages), 'message')}.")
     print(terminal.plain(id))
 
@@ -153,7 +142,7 @@ def _parse(data: bytes) -> Export:
     if isinstance(version := document.get("version"), int) and version > VERSION:
         raise InputError(f"it has version {version}, and this Segue reads up to {VERSION}. Upgrade Segue")
     export = msgspec.json.decode(data, type=Export)
-    msgspec.convert(export.fields, _Fields, str_keys=True)
+    decode_state(export.fields)
     return export
 
 
@@ -164,5 +153,5 @@ def _delete(client: Client, args: argparse.Namespace) -> None:
     if missing := [id for id in args.ids if id not in known]:
         raise SessionError(f"There is no session {missing[0]}, so nothing was deleted. `segue sessions` lists them.")
     for id in args.ids:
-        bridge.run(client.shelf.store.delete(id))
+        bridge.run(client.repository.store.delete(id))
         terminal.notice(f"Deleted {id}.")

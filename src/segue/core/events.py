@@ -45,10 +45,7 @@ Event = TextDelta | ReasoningDelta | ToolCallDelta | ToolCall | ToolResult | Res
 
 
 class Sink(Protocol):
-    """Where a call sends its events.
-
-    One that has a method `watch` is given the origin, the record and the draft of an attempt before its events.
-    """
+    """Where a call sends its events."""
 
     retractable: bool
     """Whether the consumer can take text back on a `Restart`."""

@@ -1,5 +1,7 @@
 """What comes back from a call."""
 
+import itertools
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 from msgspec import Struct
@@ -17,6 +19,9 @@ else:
 
 Stop = Literal["stop", "length", "tool_calls", "content_filter", "other"]
 
+COST_DIGITS = 12
+"""Costs are rounded to so many decimal places of a dollar, so that sums show no floating-point noise."""
+
 
 class Usage(Struct, frozen=True):
     """Token counts. `input` includes `cache_read` and `cache_write`; `output` includes `reasoning`."""
@@ -27,7 +32,7 @@ class Usage(Struct, frozen=True):
     cache_write: int = 0
     reasoning: int = 0
     estimated: bool = False
-    """The provider gave no count, as with a cut stream, so this one is Segue's."""
+    """Whether these are Segue's estimates, because the provider gave no count, as with a cut stream."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -66,7 +71,7 @@ class Attempt(Struct, kw_only=True):
     user: str | None = None
     project: str | None = None
     key: str | None = None
-    """The name of the gateway key."""
+    """The name of the access key that the call is booked to."""
     tags: tuple[str, ...] = ()
     number: int = 1
     """Its place among the attempts of its call."""
@@ -78,14 +83,16 @@ class Attempt(Struct, kw_only=True):
     cost: float | None = 0.0
     """US dollars; None where the price is unknown."""
     latency: float = 0.0
+    """Seconds from the start to the end."""
     first_output: float | None = None
+    """Seconds from the start to the first output, if there was any."""
     changes: tuple[Change, ...] = ()
     failover: bool = False
-    """It went to another instance than the attempt before."""
+    """Whether it went to another instance than the attempt before."""
     handoff: bool = False
-    """It carried on a conversation that another model had last answered."""
+    """Whether it carried on a conversation that another model had last answered."""
     compacted: bool = False
-    """The history was fitted anew for it."""
+    """Whether the history was shortened anew for it."""
 
     @property
     def failed(self) -> bool:
@@ -93,23 +100,32 @@ class Attempt(Struct, kw_only=True):
         return self.outcome not in ("ok", "cancelled", "hedged", "cached")
 
 
-class Reply(Struct, Generic[Output], frozen=True, kw_only=True):
-    """A model's answer. Append `message` to a history to carry on from it."""
+class CallResult(Struct, frozen=True, kw_only=True):
+    """What the result of every kind of call says about the call."""
 
-    id: str = ""
-    """The id of the call, which its records, logs and traces carry too."""
-    message: Message
     model: str
     """The `provider/model` that answered."""
-    stop: Stop
-    raw_stop: str | None = None
+    id: str = ""
+    """The id of the call, which its records, logs and traces carry too."""
     usage: Usage = Usage()
     cost: float | None = None
-    """US dollars for all of `attempts`; None where a price is unknown."""
+    """US dollars for all of `attempts`, or None where a price is unknown."""
     changes: tuple[Change, ...] = ()
+    """The ways in which what was sent differs from what was asked."""
     attempts: tuple[Attempt, ...] = ()
+    """The record of each request that the call made, failed ones too."""
+
+
+class Reply(CallResult, Generic[Output], frozen=True, kw_only=True):
+    """A model's answer. Append `message` to a history to carry on from it."""
+
+    message: Message
+    stop: Stop
+    """Why the model stopped."""
+    raw_stop: str | None = None
+    """Why the model stopped, in the provider's own word."""
     cached: bool = False
-    """It came from the response cache, and cost nothing."""
+    """Whether it came from the response cache, and so cost nothing."""
     output: Output = None  # type: ignore[assignment]
     """The validated answer, where `output` was asked for."""
     passthrough: ReplyPassthrough | None = None
@@ -139,21 +155,26 @@ class Reply(Struct, Generic[Output], frozen=True, kw_only=True):
         return self.text
 
 
-def total_cost(attempts: "tuple[Attempt, ...] | list[Attempt]") -> float | None:
-    """What attempts cost together; None if any price is unknown."""
+def total_cost(attempts: Iterable[Attempt]) -> float | None:
+    """Add up what attempts cost, in US dollars. The sum is None if any price is unknown."""
     total = 0.0
     for attempt in attempts:
         if attempt.cost is None:
             return None
         total += attempt.cost
-    return round(total, 12)
+    return round(total, COST_DIGITS)
+
+
+def merge_changes(groups: Iterable[tuple[Change, ...]]) -> tuple[Change, ...]:
+    """Join the changes of several requests. One that they have in common is listed once."""
+    return tuple(dict.fromkeys(itertools.chain(*groups)))
 
 
 def merge_replies(earlier: Reply | None, reply: Reply) -> Reply:
-    """`reply`, accounting also for the reply before it in the same piece of work."""
+    """Add the usage, cost, changes and attempts of an earlier step to the reply of a later one."""
     if earlier is None:
         return reply
     attempts = earlier.attempts + reply.attempts
-    changes = tuple(dict.fromkeys(earlier.changes + reply.changes))
+    changes = merge_changes([earlier.changes, reply.changes])
     usage = earlier.usage + reply.usage
     return replace(reply, usage=usage, cost=total_cost(attempts), changes=changes, attempts=attempts)

@@ -2,22 +2,28 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypedDict, TypeVar, cast
 
 import msgspec
 from msgspec import Struct
 
 from segue.core.errors import InputError, suggest
-from segue.core.inputs import Input, to_messages
 from segue.core.json import Json
 from segue.core.messages import Message
 from segue.core.passthrough import Passthrough
+from segue.core.replies import CallResult, Reply
 from segue.core.schemas import schema_of, validate_schema
 from segue.core.tools import Tool, ToolLike, as_tool
 
-N = TypeVar("N", int, float)
+Result = TypeVar("Result", bound=CallResult)
+
+# OPTIONS BEGIN
+Number = TypeVar("Number", int, float)
 Level = Literal["off", "low", "medium", "high", "max"]
-Fit = bool | Literal["recall", "window", "summary"] | Callable[[Sequence[Message], int], Sequence[Message]]
+"""How hard a model reasons."""
+FitFunction = Callable[[Sequence[Message], int], Sequence[Message]]
+"""Chooses the messages to send, from the whole history and the number of tokens that there is room for."""
+Fit = bool | Literal["recall", "window", "summary"] | FitFunction
 
 
 class Params(TypedDict, total=False):
@@ -33,19 +39,20 @@ class Params(TypedDict, total=False):
     fit_tokens: int | None
     """Fit the history to this many tokens, where that is less than the window allows."""
     on_break: Literal["restart", "continue", "fail"] | None
-    """What to do when a stream breaks after output."""
+    """What to do when a stream breaks after it has given output."""
     cache: bool | None
-    """Mark the prompt for the provider's cache, where it needs marks. Sessions do so by default.
+    """Whether to mark the prompt for the provider's cache, where that needs marks. Sessions do so by default.
 
-    False also passes the response cache by.
+    False also skips Segue's response cache.
     """
     extra: dict[str, Json] | None
     """Raw body fields, keyed by provider."""
     purpose: str | None
+    """What the call is for. It chooses the model where none is named, and is a field of the ledger."""
     user: str | None
     project: str | None
     key: str | None
-    """The name of the gateway key that the call is booked to."""
+    """The name of the access key that the call is booked to. It is a label, never a provider's key."""
     tags: list[str] | None
 
 
@@ -53,7 +60,7 @@ class Settings(Params, total=False):
     """The options of a call, a session or an agent, apart from `output`, which sets the reply's type."""
 
     model: str | None
-    """`provider/model` or a route. Left out: the model of `purpose`."""
+    """`provider/model` or a route. If it is left out, the model of `purpose` answers."""
     system: str | None
     tools: Sequence[ToolLike] | None
     fit: Fit | None
@@ -67,98 +74,170 @@ class Options(Settings, total=False):
     """A type or a JSON Schema. The validated answer is the reply's `output`."""
 
 
-_PARAMS, _OPTIONS = Params.__optional_keys__, Options.__optional_keys__
-_ELSEWHERE = {
+_PARAM_NAMES = Params.__optional_keys__
+_OPTION_NAMES = Options.__optional_keys__
+_PAYER_OPTIONS = ("user", "project", "key", "tags")
+_SESSION_OPTIONS = ("approve", "max_steps", "tool_timeout", "max_result_tokens", "counter", "memory")
+_FIT_STRATEGIES = (True, False, "recall", "window", "summary")
+_ADVICE_FOR_UNKNOWN = {
     "stream": "Call `stream` or `astream` instead.",
     "response_format": "Use `output`, with a type or a JSON Schema.",
     "reasoning_effort": "Use `reasoning`.",
     "max_completion_tokens": "Use `max_tokens`.",
     "timeout": "Set `timeouts` and `retry.deadline` in the config.",
-} | dict.fromkeys(
-    ("approve", "max_steps", "tool_timeout", "max_result_tokens", "counter", "memory"),
-    "Give it to `client.session` or `client.agent`.",
-)
-_CHOICES = ("auto", "none", "required")
-
-
-class Request(Struct, frozen=True):
-    """One call, in no provider's format."""
-
-    messages: list[Message]
-    tools: tuple[Tool, ...] = ()
-    options: Options = {}
-    schema: Json | None = None
-    """The JSON Schema that the answer must follow."""
-    session: str | None = None
-    passthrough: Passthrough | None = None
-
-    def question(self) -> int:
-        """Where the newest user message is, or -1."""
-        return next((at for at in range(len(self.messages) - 1, -1, -1) if self.messages[at].role == "user"), -1)
-
-
-def attribution(options: Options) -> Options:
-    """The options that say whom a call is booked to. Work that is done for a call is booked in the same way."""
-    given: Any = options
-    return {name: given[name] for name in ("user", "project", "key", "tags") if name in given}  # type: ignore[return-value]
+    **dict.fromkeys(_SESSION_OPTIONS, "Give it to `client.session` or `client.agent`."),
+}
 
 
 def validate_options(given: Mapping[str, Any]) -> Options:
-    """The options that are set, or an `InputError` that names the wrong one."""
-    options: Any = {name: value for name, value in given.items() if value is not None}
-    if not _PARAMS.isdisjoint(options):
-        try:
-            options |= msgspec.convert(options, Params)
-        except msgspec.ValidationError as problem:
-            levels = " Use off, low, medium, high or max." if "$.reasoning" in str(problem) else ""
-            raise InputError(f"Bad option: {str(problem).replace('$.', '')}.{levels}") from None
+    """Check a caller's options, and return those that are set, each in its one standard form.
+
+    Raises:
+        InputError: An option is unknown, or has a wrong value.
+    """
+    options = {name: value for name, value in given.items() if value is not None}
+    if not _PARAM_NAMES.isdisjoint(options):
+        options.update(_validate_params(options))
     for name, value in options.items():
-        if name in ("model", "system"):
-            if not isinstance(value, str):
-                raise InputError(f"{name} must be a string, not a {type(value).__name__}.")
-        elif name not in _OPTIONS:
-            hint = _ELSEWHERE.get(name) or f"{suggest(name, _OPTIONS)} Raw fields go in `extra`.".lstrip()
-            raise InputError(f"Unknown option {name}. {hint}")
-        elif name in ("max_tokens", "fit_tokens") and value < 1:
-            raise InputError(f"{name} must be at least 1.")
-        elif name == "fit" and not (callable(value) or value in (True, False, "recall", "window", "summary")):
-            raise InputError(f"Unknown fit {value!r}. Use True, False, recall, window, summary or a function.")
-        elif name == "tool_choice" and isinstance(value, dict):
-            chosen = value.get("function", value)
-            options[name] = (chosen.get("name") or value.get("type")) if isinstance(chosen, dict) else chosen
-        elif name == "tools" and isinstance(value, Iterator):  # A session and a batch read them for each call.
-            options[name] = list(value)
-        elif name == "stop" and isinstance(value, str):
-            options[name] = [value]
-    return options  # type: ignore[no-any-return]
+        options[name] = _validate_option(name, value)
+    return cast(Options, options)
 
 
-def require_positive(name: str, value: Any, default: N) -> N:
-    """A setting that is a number above zero, and a whole one if its default is."""
+def _validate_params(options: Json) -> Params:
+    try:
+        return msgspec.convert(options, Params)
+    except msgspec.ValidationError as problem:
+        advice = " Use off, low, medium, high or max." if "$.reasoning" in str(problem) else ""
+        raise InputError(f"Bad option: {str(problem).replace('$.', '')}.{advice}") from None
+
+
+def _validate_option(name: str, value: Any) -> Any:
+    """Check what the types of `Params` cannot say about one option, and return its standard form."""
+    if name in ("model", "system"):
+        if not isinstance(value, str):
+            raise InputError(f"{name} must be a string, not a {type(value).__name__}.")
+    elif name not in _OPTION_NAMES:
+        advice = _ADVICE_FOR_UNKNOWN.get(name) or f"{suggest(name, _OPTION_NAMES)} Raw fields go in `extra`.".lstrip()
+        raise InputError(f"Unknown option {name}. {advice}")
+    elif name in ("max_tokens", "fit_tokens") and value < 1:
+        raise InputError(f"{name} must be at least 1.")
+    elif name == "fit" and not (callable(value) or value in _FIT_STRATEGIES):
+        raise InputError(f"Unknown fit {value!r}. Use True, False, recall, window, summary or a function.")
+    elif name == "tool_choice" and isinstance(value, dict):
+        return _read_tool_choice(value)
+    elif name == "tools" and isinstance(value, Iterator):
+        return list(value)  # A session and a batch read the tools again for each call.
+    elif name == "stop" and isinstance(value, str):
+        return [value]
+    return value
+
+
+def _read_tool_choice(choice: Json) -> Any:
+    """Read the name or the mode from a `tool_choice` in the shape of OpenAI or Anthropic."""
+    function = choice.get("function", choice)
+    if isinstance(function, dict):
+        return function.get("name") or choice.get("type")
+    return function
+
+
+def require_positive(name: str, value: Any, default: Number) -> Number:
+    """Check that a setting is a number above zero, and a whole one if its default is. None stands for the default."""
     if value is None:
         return default
     if isinstance(value, (int, type(default))) and value > 0:
         return value
-    raise InputError(f"{name} must be a {'whole ' * isinstance(default, int)}number above 0, not {value!r}.")
+    kind = "whole number" if isinstance(default, int) else "number"
+    raise InputError(f"{name} must be a {kind} above 0, not {value!r}.")
+
+
+def attribution(options: Mapping[str, object]) -> Options:
+    """Pick the options that say whom a call is booked to. Work that is done for the call is booked in the same way."""
+    return cast(Options, {name: options[name] for name in _PAYER_OPTIONS if name in options})
+
+
+# OPTIONS END
+_TOOL_CHOICE_MODES = ("auto", "none", "required")
+
+
+class BaseRequest(Struct, Generic[Result], frozen=True, kw_only=True):
+    """What every kind of request has, and all that routing needs of it. The type parameter is that of its result."""
+
+    default_purpose: ClassVar[str] = "main"
+
+    options: Options = {}
+    session: str | None = None
+    """The id of the session that it belongs to."""
+    passthrough: Passthrough | None = None
+    """What a caller wrote in one API format beyond the rest of this request."""
+
+    @property
+    def purpose(self) -> str:
+        """What the call is for, such as `main`, `summary` or `embed`."""
+        return self.options.get("purpose") or self.default_purpose
+
+    @property
+    def text(self) -> str:
+        """The newest thing that the user asks, which a route's rules look at."""
+        return ""
+
+
+class Request(BaseRequest[Reply], frozen=True):
+    """A request for a model's next message, in no provider's format."""
+
+    messages: list[Message]
+    tools: tuple[Tool, ...] = ()
+    schema: Json | None = None
+    """The JSON Schema that the answer must follow."""
+
+    def question(self) -> int:
+        """Find the position of the newest user message, or -1 if there is none."""
+        for position in reversed(range(len(self.messages))):
+            if self.messages[position].role == "user":
+                return position
+        return -1
+
+    @property
+    def text(self) -> str:
+        """The text of the newest user message."""
+        position = self.question()
+        return self.messages[position].text if position >= 0 else ""
+
+
+def messages_of(request: BaseRequest[Any]) -> Sequence[Message]:
+    """Get the conversation of a request. Only a chat request has one."""
+    return request.messages if isinstance(request, Request) else ()
+
+
+def build_request(messages: list[Message], options: Options, session: str | None = None) -> Request:
+    """Build a chat request from messages and validated options.
+
+    Raises:
+        InputError: A tool or the `output` is malformed.
+    """
+    schema = _schema_for_output(options.get("output"))
+    tools = resolve_tools(options.get("tools") or (), options)
+    return Request(messages, tools, schema, options=options, session=session)
+
+
+def _schema_for_output(output: Any) -> Json | None:
+    if output is None:
+        return None
+    return validate_schema(output) if isinstance(output, dict) else schema_of(output)
 
 
 def resolve_tools(given: object, options: Options) -> tuple[Tool, ...]:
-    """The tools of a call, checked against each other and against its `tool_choice`."""
+    """Turn functions and dicts into tools, and check them against each other and against `tool_choice`."""
     if not given and "tool_choice" not in options:
         return ()
     if isinstance(given, Mapping) or not isinstance(given, Iterable):
         raise InputError("`tools` takes a list of tools.")
     tools = tuple(map(as_tool, given))
-    names = Counter([tool.name for tool in tools])
-    if len(names) < len(tools):
-        raise InputError(f"Two tools are named {names.most_common(1)[0][0]}.")
-    if (choice := options.get("tool_choice", "auto")) not in (*_CHOICES, *names):
-        raise InputError(f"tool_choice names no tool.{suggest(choice, [*_CHOICES, *names])}")
+    names = [tool.name for tool in tools]
+    if len(set(names)) < len(names):
+        repeated, _ = Counter(names).most_common(1)[0]
+        raise InputError(f"Two tools are named {repeated}.")
+    choice = options.get("tool_choice", "auto")
+    choices = [*_TOOL_CHOICE_MODES, *names]
+    if choice not in choices:
+        raise InputError(f"tool_choice names no tool.{suggest(choice, choices)}")
     return tools
-
-
-def build_request(messages: Input, options: Options, session: str | None = None) -> Request:
-    """A request from what the caller passed. `options` have been `checked`."""
-    output = options.get("output")
-    schema = None if output is None else validate_schema(output) if isinstance(output, dict) else schema_of(output)
-    return Request(to_messages(messages), resolve_tools(options.get("tools") or (), options), options, schema, session)

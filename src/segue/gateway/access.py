@@ -11,14 +11,14 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from segue.calls.runtime import Runtime
 from segue.core.errors import StoreError
 from segue.gateway.calls import GatewayCall
 from segue.gateway.errors import HttpError
 from segue.gateway.http import Exchange
 from segue.gateway.keys import FRESH, Key, Keys, digest
-from segue.routing.budgets import metered
 from segue.routing.limits import Permit, RateLimiter, RateLimits
-from segue.routing.router import Router
+from segue.routing.meters import metered
 
 ANYONE = Key(name="", admin=True)
 """The caller of a gateway that has no keys."""
@@ -42,9 +42,9 @@ def is_loopback(host: str | None) -> bool:
 class Access:
     """`alone` says that no other worker serves the same keys."""
 
-    def __init__(self, router: Router, alone: bool) -> None:
-        self._router, self._alone = router, alone
-        self.keys = Keys(router.backends)
+    def __init__(self, runtime: Runtime, alone: bool) -> None:
+        self._runtime, self._alone = runtime, alone
+        self.keys = Keys(runtime.storage)
         self._locked = False
         """A key exists. None is ever deleted, so this never goes back."""
         self._known: dict[str, tuple[float, Any]] = {}
@@ -87,19 +87,19 @@ class Access:
         found = bool(await self.keys.all()) if what == _ALL else await self.keys.find(what)
         if found is not None:
             self._known[what] = (until, found)
-        if isinstance(found, Key):
-            self._router.budgets.of_keys[found.name] = found.budgets
         return found
 
     async def limited(self, call: GatewayCall, handle: Callable[[GatewayCall], Awaitable[None]]) -> None:
         """Have a call handled within its key's limits. All of its attempts count, also those that were cancelled."""
         key = call.key
-        if not (self._alone or self._router.shop.shared):
+        if not (self._alone or self._runtime.coordinator):
             raise HttpError(
                 503, "config", f"The key {key.name} has limits, which several workers keep only with `redis`."
             )
         if (gate := self._gates.get(key.name)) is None:
-            gate = self._gates[key.name] = RateLimiter(f"gateway key {key.name}", key.caps, 0, self._router.shop.shared)
+            gate = self._gates[key.name] = RateLimiter(
+                f"gateway key {key.name}", key.caps, 0, self._runtime.coordinator
+            )
         ticket = Permit(len(_BASE64.sub(b"", call.body)) // 4 if key.caps.tpm else 0)
         if wait := await gate.take(ticket):
             raise HttpError(429, "rate_limit", f"The key {key.name} is at its limit.", 1 if wait == math.inf else wait)
@@ -107,7 +107,7 @@ class Access:
             try:
                 await handle(call)
             finally:
-                await gate.leave(
+                await gate.release(
                     ticket, sum([attempt.usage.input + attempt.usage.output for attempt in meter.attempts])
                 )
 

@@ -53,7 +53,7 @@ class Gateway:
 
     def __init__(self, client: Client, workers: int = 1) -> None:
         self.client = client
-        self._access = Access(client.router, alone=workers == 1)
+        self._access = Access(client.runtime, alone=workers == 1)
         self.keys = self._access.keys
         self._requests = self._bytes = 0
         self._swept = -math.inf
@@ -141,7 +141,7 @@ class Gateway:
 
     async def _sweep(self) -> None:
         try:
-            await stored.forget_old(self.client.shelf, self.client.config.gateway.keep_responses)
+            await stored.forget_old(self.client.repository, self.client.config.gateway.keep_responses)
         except StoreError as problem:
             log.warning("Old responses could not be deleted. %s", problem)
 

@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from segue.calls.exchange import MALFORMED
+from segue.calls.exchange import MALFORMED_DATA_ERRORS
+from segue.calls.execute import execute, new_context
 from segue.client import Client
 from segue.core.errors import InputError
+from segue.core.events import Sink
 from segue.core.json import Json
 from segue.core.replies import Attempt, Change, total_cost
-from segue.core.requests import Options, validate_options
+from segue.core.requests import BaseRequest, Options, Result, validate_options
 from segue.gateway.errors import HttpError
 from segue.gateway.formats.body import MAX_DEPTH
 from segue.gateway.guards import model_for
@@ -51,8 +53,12 @@ class GatewayCall(Struct):
             raise InputError(f"The request is nested more than {MAX_DEPTH} levels deep.") from None
         except KeyError as missing:
             raise InputError(f"The request lacks the field {missing}.") from None
-        except MALFORMED as problem:
+        except MALFORMED_DATA_ERRORS as problem:
             raise InputError(f"The request is malformed: {str(problem)[:300]}.") from None
+
+    async def execute(self, request: BaseRequest[Result], sink: Sink | None = None) -> Result:
+        """Make a call within the key's budgets."""
+        return await execute(request, new_context(self.client.runtime, request, sink, budgets=self.key.budgets))
 
     def options(self, model: str, given: Json) -> Options:
         """A call's options, with the model as it is served, and booked to the caller."""
@@ -60,7 +66,7 @@ class GatewayCall(Struct):
         for name, header in (("user", b"x-segue-user"), ("project", b"x-segue-project")):
             if value := self.exchange.header(header) if header in headers else given.get(name):
                 given[name] = value[:500] if isinstance(value, str) else value
-        options = validate_options(given) | {"model": model_for(self.client.router, self.key, model)}
+        options = validate_options(given) | {"model": model_for(self.client.runtime.snapshot, self.key, model)}
         return options | {"key": self.key.name} if self.key.name else options
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from segue.agent.step import step
 from segue.core import tokens
 from segue.core.errors import ContextOverflowError, InputError
 from segue.core.json import dumps
@@ -43,7 +42,9 @@ class Chat:
             untranslatable = (*passed.untranslatable, f"the header {self.inbound.feature_header}")
             passed = replace(passed, headers=headers, untranslatable=untranslatable)
         accepted = replace(accepted, passthrough=passed)
-        return accepted, Request(messages, resolve_tools(tools, options), options, accepted.schema, None, passed)
+        return accepted, Request(
+            messages, resolve_tools(tools, options), accepted.schema, options=options, passthrough=passed
+        )
 
     async def count(self, call: GatewayCall, model: str | None = None) -> None:
         """Segue's estimate, which needs no provider and so holds for every model."""
@@ -100,7 +101,7 @@ async def _reply(call: GatewayCall, answer: ResponseWriter, request: Request, re
         if accepted.previous_response_id or accepted.has_item_references:
             new = (await stored.resolved(call, accepted))[accepted.instruction_count :]
             request = replace(request, messages=instructions + await stored.earlier(call, accepted) + new)
-        reply = await step(call.client.router, request, relay)
+        reply = await call.execute(request, relay)
         if accepted.store:
             await stored.keep(call, answer.response_id, accepted.previous_response_id, [*new, reply.message])
     return reply if accepted.schema is None else _unwrapped(reply)

@@ -3,8 +3,10 @@
 import struct
 import time
 
-from segue.calls.operations.embed import embed
-from segue.calls.operations.image import image
+from msgspec.structs import replace
+
+from segue.calls.operations.embed import build_embed_request
+from segue.calls.operations.image import build_image_request
 from segue.core.errors import InputError
 from segue.core.json import Json
 from segue.core.passthrough import Passthrough
@@ -40,13 +42,8 @@ async def embeddings(call: GatewayCall) -> None:
         raise InputError(f"`input` takes a text, or 1 to {_MOST_TEXTS:,} of them. Token numbers are not served.")
     if (encoding := given.get("encoding_format", "float")) not in ("float", "base64"):
         raise InputError("`encoding_format` is float or base64.")
-    work = embed(
-        call.client.router,
-        texts,
-        _options(call, model, fields),
-        dimensions=given.get("dimensions"),
-        passthrough=Passthrough(api="openai", fields=fields),
-    )
+    request = build_embed_request(texts, given.get("dimensions"), _options(call, model, fields))
+    work = call.execute(replace(request, passthrough=Passthrough(api="openai", fields=fields)))
     made = await call.exchange.attend(work)
     vectors = [struct.pack(f"<{len(v)}f", *v) for v in made.vectors] if encoding == "base64" else made.vectors
     body = {
@@ -64,14 +61,8 @@ async def images(call: GatewayCall) -> None:
     if given.get("stream"):
         raise InputError("Pictures are not streamed. Leave `stream` out.")
     options = _options(call, model, fields)
-    work = image(
-        call.client.router,
-        given.get("prompt", ""),
-        options,
-        n=given.get("n", 1),
-        size=given.get("size"),
-        passthrough=Passthrough(api="openai", fields=fields),
-    )
+    request = build_image_request(given.get("prompt", ""), given.get("n", 1), given.get("size"), options)
+    work = call.execute(replace(request, passthrough=Passthrough(api="openai", fields=fields)))
     reply = await call.exchange.attend(work)
     usage = reply.usage
     if not reply.images:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 
+from segue.calls.context import ReplySink
 from segue.core.errors import StreamError
 from segue.core.events import Event, Restart, ToolCallDelta, Wait
 from segue.core.messages import Origin, ToolCall
@@ -25,7 +26,7 @@ def prompted(changes: Sequence[Change]) -> bool:
     return any(change.kind == "output" for change in changes)
 
 
-class Relay:
+class Relay(ReplySink):
     """A sink. It holds the status back until there is output or a heartbeat is due, so that a failover goes unseen."""
 
     retractable = False
@@ -37,7 +38,7 @@ class Relay:
         self._begun = self._writing = False
         self._written = time.monotonic()
 
-    def watch(self, origin: Origin, record: Attempt, draft: ReplyBuilder) -> None:
+    def begin_attempt(self, origin: Origin, record: Attempt, draft: ReplyBuilder) -> None:
         """The events that follow are this attempt's."""
         self._attempt = (record, draft)
         self._answer.set_model(record.model, origin, draft.parts_so_far)

@@ -19,7 +19,11 @@ _SEALED = [
 
 
 def _names(call: GatewayCall, only: str | None) -> list[str]:
-    return [model_for(call.client.router, call.key, only)] if only else served(call.client.router, call.key)
+    return (
+        [model_for(call.client.runtime.snapshot, call.key, only)]
+        if only
+        else served(call.client.runtime.snapshot, call.key)
+    )
 
 
 async def models(call: GatewayCall, only: str | None) -> None:
@@ -49,7 +53,7 @@ async def ready(call: GatewayCall) -> None:
     """Ready while the store answers. Providers that are down are no reason to take a replica away."""
     try:
         async with asyncio.timeout(5):
-            await call.client.shelf.store.read("gateway:ready")
+            await call.client.repository.store.read("gateway:ready")
     except (StoreError, TimeoutError):
         raise HttpError(503, "store", "The store does not answer.") from None
     await alive(call)
@@ -82,6 +86,6 @@ async def figures(call: GatewayCall) -> None:
         "series": await client.ausage([period, by], since),
         "health": await client.ahealth(),
         "calls": await client.arecords(100, since),
-        "models": served(client.router, call.key),
+        "models": served(client.runtime.snapshot, call.key),
     }
     await call.exchange.json(shown, _SEALED)

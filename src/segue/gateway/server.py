@@ -73,7 +73,7 @@ class Served:
             if not (config.providers or config.routes):
                 raise ConfigError("It names no provider and no route.")
             _check_sharing(config, [], self._workers)
-            self._gateway.client.router.configure(config)
+            self._gateway.client.runtime.reload(config)
             log.info("The config has been reloaded.")
         except Error as problem:
             log.error("The new config is refused, and the old one stays in force. %s", problem)
@@ -116,7 +116,7 @@ def serve(
     if not (config.providers or config.routes):
         raise ConfigError("The gateway serves only what its config names. Give --config FILE with providers or routes.")
     with Client(config) as client:
-        keys = bridge.run(Keys(client.router.backends).all())
+        keys = bridge.run(Keys(client.runtime.storage).all())
     _check_sharing(config, keys, workers)
     if not (keys or is_loopback(host)):
         raise ConfigError(f"Serving on {host} needs keys. Run `segue keys create NAME` with the same config first.")

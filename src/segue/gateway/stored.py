@@ -8,6 +8,7 @@ import time
 from msgspec.structs import replace
 
 from segue.agent.repository import SessionRepository, SessionSnapshot
+from segue.agent.turn import TurnInput
 from segue.core.errors import InputError
 from segue.core.events import Sink
 from segue.core.messages import Message, Opaque, Part, ToolCall, ToolResult, leading_system_messages
@@ -43,7 +44,10 @@ async def turn(call: GatewayCall, accepted: ParsedRequest, options: Options, sin
     waiting = list(next((message.tool_calls for message in reversed(history) if message.role == "assistant"), ()))
     # As a store gives them back, without the caller's spelling.
     new = [message.with_parts([_paired(part, waiting) for part in message.parts]) for message in messages[count:]]
-    return await session.turn(new, options | {"tools": accepted.tools}, sink, passthrough, accepted.schema)
+    input = TurnInput(
+        new, options | {"tools": accepted.tools}, accepted.schema, passthrough, call.key.budgets, runs_tools=False
+    )
+    return await session.run_turn(input, sink)
 
 
 def _paired(part: Part, waiting: list[ToolCall]) -> Part:
@@ -60,13 +64,13 @@ def _id(call: GatewayCall, reply: str) -> str:
 
 async def keep(call: GatewayCall, id: str, previous: str | None, messages: list[Message]) -> None:
     """Store what a request and its reply have added to the reply before."""
-    store = call.client.shelf.store
+    store = call.client.repository.store
     head = await store.create(_id(call, id), _REPLIES, {"previous": previous})
     await store.append(head.id, head.epoch, 0, messages, {})
 
 
 async def _kept(call: GatewayCall, id: str) -> SessionSnapshot:
-    if len(id) > 100 or not ((found := await call.client.shelf.read(_id(call, id))) and found.messages):
+    if len(id) > 100 or not ((found := await call.client.repository.read(_id(call, id))) and found.messages):
         text = "The previous response was not found: it was not stored, has expired, or is another key's."
         raise HttpError(400, "previous_response_not_found", text)
     return found

@@ -1,1 +1,1 @@
-"""One call from request to reply: routes, health, limits, and the attempt loop."""
+"""Which target is next, and whether it may be used. Routing decides, and sends nothing. Start at `router.py`."""

@@ -1,13 +1,12 @@
-"""Spending limits. An attempt reserves the most that it can cost, and settles at what it did."""
+"""Spending limits. An attempt reserves the most that it can cost, and then settles at what it did cost."""
 
 import asyncio
 import contextlib
-import contextvars
 import logging
 import os
 import time
 import weakref
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 
 from msgspec import Struct
 
@@ -16,161 +15,194 @@ from segue.core.bridge import cancel_and_wait
 from segue.core.errors import BudgetError, StoreError
 from segue.core.fifo_lock import FifoLock
 from segue.core.replies import Attempt
-from segue.storage import PICO, Spending, Storage
+from segue.storage import PICO, Storage
 
 log = logging.getLogger("segue")
 
-HOLD = 30.0
-"""Seconds after which the reservation of a process that has died is void. A living one renews it."""
-_POLL = 0.02
-_PERIODS = {"day": "%Y-%m-%d", "month": "%Y-%m", "total": "all"}
+RESERVATION_LIFETIME = 30.0
+"""Seconds after which the reservation of a process that has died is void. A living process renews its own."""
+_POLL_INTERVAL = 0.02
+_PERIOD_FORMATS = {"day": "%Y-%m-%d", "month": "%Y-%m", "total": "all"}
 
 
 class BudgetSpentError(BudgetError):
-    """A budget is used up."""
+    """A budget is used up. `budget` is its setting."""
 
     budget: Budget
 
 
 class UnpricedError(BudgetError):
-    """A budget cannot count this model. Another target may do."""
+    """A budget cannot count this model, as its price is unknown. Another target may do."""
 
 
-class Budgets:
-    def __init__(self, backends: Storage) -> None:
-        self._backends = backends
-        self.of_all: Sequence[Budget] = ()
-        self.of_keys: dict[str, Sequence[Budget]] = {}
-        """The budgets that the gateway's keys carry, by the key's name."""
-        self._lines: weakref.WeakValueDictionary[object, FifoLock] = weakref.WeakValueDictionary()
-        self._owed: list[tuple[str, list[str], int]] = []
+class ScopedBudget(Struct, frozen=True):
+    """A budget as it applies to one attempt."""
 
-    def applying(self, record: Attempt) -> list[tuple[str, Budget]]:
-        """The budgets that an attempt falls under, each with the scope in which it counts."""
-        found = []
-        for budget in (*self.of_all, *self.of_keys.get(record.key or "", ())):
-            name = "" if budget.by == "all" else getattr(record, budget.by)
-            if name is None and not budget.optional:
-                how = {"session": "Use a session", "key": "Call through the gateway"}.get(
-                    budget.by, f"Pass {budget.by}= (or --{budget.by})"
-                )
-                raise BudgetError(
-                    f"A budget goes by {budget.by}, and this call has none. {how}, or mark the budget `optional: true`."
-                )
-            if name is not None and budget.only in (None, name):
-                period = time.strftime(_PERIODS[budget.per], time.gmtime(record.time))
-                found.append((f"{budget.by} {name!a} {period}", budget))
-        return found
+    budget: Budget
+    scope: str
+    """The name under which its spending is stored, such as `user 'ada' 2027-01`."""
+
+    @property
+    def limit(self) -> int:
+        """The budget in picodollars."""
+        return round(self.budget.usd * PICO)
+
+
+class _Reservation(Struct, frozen=True):
+    id: str
+    scopes: list[str]
+    amount: int
+    """Picodollars."""
+
+
+def match_budgets(budgets: Iterable[Budget], record: Attempt) -> list[ScopedBudget]:
+    """Find the budgets that an attempt falls under.
+
+    Raises:
+        BudgetError: A budget goes by a field, such as `user`, that the call has not set.
+    """
+    matching = []
+    for budget in budgets:
+        name = "" if budget.by == "all" else getattr(record, budget.by)
+        if name is None and not budget.optional:
+            raise _explain_missing_field(budget.by)
+        if name is not None and budget.only in (None, name):
+            period = time.strftime(_PERIOD_FORMATS[budget.per], time.gmtime(record.time))
+            matching.append(ScopedBudget(budget, f"{budget.by} {name!a} {period}"))
+    return matching
+
+
+class BudgetKeeper:
+    """Reserves and settles the costs of one client's attempts, in the store."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._queues: weakref.WeakValueDictionary[object, FifoLock] = weakref.WeakValueDictionary()
+        self._unsettled: list[_Reservation] = []
+        """The reservations of finished attempts, each with the amount that was really spent."""
 
     @contextlib.asynccontextmanager
-    async def held(
+    async def reserve(
         self,
         record: Attempt,
-        applying: list[tuple[str, Budget]],
         quote: float | None,
-        waived: list[Budget],
+        budgets: list[ScopedBudget],
+        waived: Sequence[Budget],
         deadline: float,
     ) -> AsyncIterator[None]:
-        """Reserve `quote` dollars while the attempt runs. A `waived` budget has moved the call on, and only counts."""
-        if quote is None:
-            provider, _, model = record.model.partition("/")
-            raise UnpricedError(
-                f"A budget cannot count {record.model}, whose price is unknown. "
-                f"Set providers.{provider}.models.{model}.price."
-            )
-        limits: dict[str, int | None] = dict.fromkeys(scope for scope, _ in applying)
-        for scope, budget in sorted(applying, key=lambda pair: -pair[1].usd):
-            if quote and budget not in waived:  # A free model runs whatever has been spent.
-                limits[scope] = round(budget.usd * PICO)
-        spending, id, amount = self._backends.spending(), os.urandom(8).hex(), round(quote * PICO)
-        renewal = None
-        try:
-            await self._reserve(
-                spending, id, limits, amount, [pair for pair in applying if pair[1] not in waived], deadline
-            )
-            renewal = asyncio.create_task(self._renew(spending, id, list(limits), amount))
-            yield
-        except BudgetError:
-            id = "" if renewal is None else id
-            raise
-        finally:
-            if id:  # Also after a cancelled `reserve`, which may have gone through.
-                self._owed.append((id, list(limits), round((record.cost or 0) * PICO)))
-                await cancel_and_wait(*filter(None, [renewal]))
-                await self.settle()
+        """Reserve money while an attempt runs, and afterwards count the cost that its record shows.
 
-    async def _reserve(
-        self,
-        spending: Spending,
-        id: str,
-        limits: dict[str, int | None],
-        amount: int,
-        binding: list[tuple[str, Budget]],
-        deadline: float,
-    ) -> None:
+        Args:
+            record: The attempt's record.
+            quote: The most that the attempt can cost in US dollars, or None where the price is unknown.
+            budgets: The budgets that the attempt falls under.
+            waived: The budgets that have already moved the call to another route. They count it, but never refuse it.
+            deadline: The time of the event loop until which to wait for other calls' reservations.
+
+        Raises:
+            BudgetSpentError: A budget is used up.
+            UnpricedError: The price is unknown.
+            BudgetError: Other calls held the rest of a budget until the deadline.
+        """
+        if quote is None:
+            raise _explain_unknown_price(record.model)
+        scopes = list(dict.fromkeys(scoped.scope for scoped in budgets))
+        reservation = _Reservation(os.urandom(8).hex(), scopes, round(quote * PICO))
+        # A free model runs whatever has been spent.
+        binding = [scoped for scoped in budgets if scoped.budget not in waived] if quote else []
         try:
-            async with asyncio.timeout_at(deadline), self._lines.setdefault((os.getpid(), *limits), FifoLock()).hold():
-                while refusal := await spending.reserve(id, limits, amount, HOLD):
-                    used_up = [b for scope, b in binding if scope == refusal[0] and round(b.usd * PICO) <= refusal[1]]
-                    if used_up:
-                        raise _spent(min(used_up, key=lambda budget: budget.then is not None), *refusal)
-                    await asyncio.sleep(_POLL)
+            await self._wait_for_room(reservation, binding, deadline)
+        except BudgetError:
+            raise
+        except BaseException:  # The store may have made the reservation before it failed or was cancelled.
+            self._add_unsettled(reservation, record)
+            await self.settle()
+            raise
+        renewal = asyncio.create_task(self._keep_renewing(reservation))
+        try:
+            yield
+        finally:
+            self._add_unsettled(reservation, record)
+            await cancel_and_wait(renewal)
+            await self.settle()
+
+    async def settle(self) -> None:
+        """Count what finished attempts have spent. What the store cannot take now is kept for the next time."""
+        while True:
+            try:
+                spent = self._unsettled.pop()  # Other threads settle too, so looking first would prove nothing.
+            except IndexError:
+                return
+            try:
+                await self._storage.spending().settle(spent.id, spent.scopes, spent.amount)
+            except StoreError as problem:
+                if spent.amount:
+                    self._unsettled.append(spent)
+                log.warning("A call's cost is not yet counted against its budget. %s", problem)
+                return
+
+    def _add_unsettled(self, reservation: _Reservation, record: Attempt) -> None:
+        spent = round((record.cost or 0) * PICO)
+        self._unsettled.append(_Reservation(reservation.id, reservation.scopes, spent))
+
+    async def _wait_for_room(self, reservation: _Reservation, binding: list[ScopedBudget], deadline: float) -> None:
+        """Make a reservation. While other calls' reservations fill a budget, wait for those to be settled."""
+        limits = {
+            scope: min((scoped.limit for scoped in binding if scoped.scope == scope), default=None)
+            for scope in reservation.scopes
+        }
+        spending = self._storage.spending()
+        queue = self._queues.setdefault((os.getpid(), *reservation.scopes), FifoLock())
+        try:
+            async with asyncio.timeout_at(deadline), queue.hold():
+                while refusal := await spending.reserve(
+                    reservation.id, limits, reservation.amount, RESERVATION_LIFETIME
+                ):
+                    _raise_if_used_up(binding, *refusal)
+                    await asyncio.sleep(_POLL_INTERVAL)
         except TimeoutError:
             raise BudgetError(
                 "Other calls held the rest of the budget until retry.deadline. A lower max_tokens reserves less."
             ) from None
 
-    async def _renew(self, spending: Spending, id: str, scopes: list[str], amount: int) -> None:
+    async def _keep_renewing(self, reservation: _Reservation) -> None:
+        no_limits = dict.fromkeys(reservation.scopes)
         while True:
-            await asyncio.sleep(HOLD / 3)
+            await asyncio.sleep(RESERVATION_LIFETIME / 3)
             with contextlib.suppress(StoreError):
-                await spending.reserve(id, dict.fromkeys(scopes), amount, HOLD)
-
-    async def settle(self) -> None:
-        """Count what finished attempts have spent. What the store cannot take now is kept for the next time."""
-        with contextlib.suppress(IndexError):
-            while True:
-                owed = self._owed.pop()
-                try:
-                    await self._backends.spending().settle(*owed)
-                except StoreError as problem:
-                    self._owed += [owed] if owed[2] else []
-                    return log.warning("A call's cost is not yet counted against its budget. %s", problem)
-        return None
+                spending = self._storage.spending()
+                await spending.reserve(reservation.id, no_limits, reservation.amount, RESERVATION_LIFETIME)
 
 
-def _spent(budget: Budget, scope: str, spent: int) -> BudgetSpentError:
+def _raise_if_used_up(binding: list[ScopedBudget], scope: str, spent: int) -> None:
+    used_up = [scoped.budget for scoped in binding if scoped.scope == scope and scoped.limit <= spent]
+    if not used_up:
+        return
+    # A budget that refuses the call comes before one that would move it to another route.
+    budget = min(used_up, key=lambda budget: budget.then is not None)
     whose = "" if budget.by == "all" else f" for {scope.rpartition(' ')[0]}"
-    period, again = {"day": ("a day", "midnight UTC"), "month": ("a month", "next month")}.get(
-        budget.per, ("in all", "")
-    )
-    advice = f"Wait until {again}, or raise" if again else "Raise"
+    period, advice = {
+        "day": ("a day", "Wait until midnight UTC, or raise"),
+        "month": ("a month", "Wait until next month, or raise"),
+        "total": ("in all", "Raise"),
+    }[budget.per]
     error = BudgetSpentError(
         f"The budget of ${budget.usd:g} {period}{whose} is used up (${spent / PICO:.4f}). {advice} its `usd`."
     )
     error.budget = budget
-    return error
+    raise error
 
 
-class Meter(Struct):
-    """The attempts made inside a piece of work, however deep, with a cap on their cost."""
-
-    most: float | None = None
-    attempts: list[Attempt] = []
-
-    def check(self) -> None:
-        if self.most is not None and sum(attempt.cost or 0 for attempt in self.attempts) >= self.most:
-            raise BudgetError(f"This work has spent its max_cost of ${self.most:g}.")
+def _explain_missing_field(field: str) -> BudgetError:
+    special_advice = {"session": "Use a session", "key": "Call through the gateway"}
+    advice = special_advice.get(field, f"Pass {field}= (or --{field})")
+    return BudgetError(
+        f"A budget goes by {field}, and this call has none. {advice}, or mark the budget `optional: true`."
+    )
 
 
-meters: contextvars.ContextVar[tuple[Meter, ...]] = contextvars.ContextVar("segue_meters", default=())
-
-
-@contextlib.contextmanager
-def metered(most: float | None = None) -> Iterator[Meter]:
-    """Measure the calls that are made inside the block."""
-    token = meters.set((*meters.get(), meter := Meter(most)))
-    try:
-        yield meter
-    finally:
-        meters.reset(token)
+def _explain_unknown_price(model: str) -> UnpricedError:
+    provider, _, model_id = model.partition("/")
+    return UnpricedError(
+        f"A budget cannot count {model}, whose price is unknown. Set providers.{provider}.models.{model_id}.price."
+    )

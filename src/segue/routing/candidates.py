@@ -3,79 +3,131 @@
 import math
 import random
 from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 from segue.core import errors
 from segue.core.errors import Error, ProviderError
 from segue.routing.health import Cooldown, Health
 from segue.routing.targets import Target
 
-_UNREACHABLE_TRIES = 3
-POLL = 0.1
+PROBE_POLL = 0.1
 """Seconds between looks at a breaker whose probe is under way."""
+_MAX_UNREACHABLE_TRIES = 3
+_SHORT_WAIT = 1.0
+_FEW_FAILURES = 2
+"""A target that has all that the request needs is waited for this long, until it has failed the call this often."""
+
+_ERROR_BACKOFF = 0.5
+_MAX_ERROR_BACKOFF = 20.0
+_THROTTLE_BACKOFF = 1.4
+_MAX_THROTTLE_BACKOFF = 70.0
+"""Seconds of the first and the longest wait. The wait doubles after an error, and triples after a rate limit."""
+_MAX_BACKOFF_STEPS = 8
+_TRUSTED_RETRY_AFTERS = 2
+"""How often a provider's `Retry-After` of a second or more is taken at its word."""
+
+
+class Ranking(NamedTuple):
+    """The targets that may be tried now, the best first. If there are none, it says when to look again, and why."""
+
+    ready: list[Target]
+    next_free_at: float
+    cooldown: Cooldown | None
 
 
 class Candidates:
+    """The targets that are still worth trying for one call.
+
+    Args:
+        targets: The plan's targets, the best first.
+        lacking: Those that lack something which the request needs, such as vision. They are tried last.
+        health: The client's breakers.
+    """
+
     def __init__(self, targets: list[Target], lacking: Collection[Target], health: Health) -> None:
-        self.targets, self._lacking, self._health = targets, lacking, health
+        self.targets = targets
         self.stalled: set[Target] = set()
+        """The targets whose stream has stalled in this call."""
+        self._lacking = lacking
+        self._health = health
         self._failures: dict[Target, int] = {}
         self._not_before: dict[Target, float] = {}
 
-    def ranked(self, now: float) -> tuple[list[Target], float, Cooldown | None]:
-        """The targets that may be tried now, the best first; or else when to look again, and what is waited for."""
-        if not (self._health.benches or self._not_before or self._lacking):
-            return self.targets, now, None
-        benches = {target: self._health.bench(target, now) for target in self.targets}
-        alive = [t for t, bench in benches.items() if not (bench and bench.hold == "dead")] or self.targets
-        free = {target: self._free_at(target, benches[target], now) for target in alive}
-        # A target that lacks something gives a worse answer, so a short wait for a whole one comes first.
-        whole = [target for target in alive if target not in self._lacking]
-        if any(free[t] < now + 1 and not benches[t] and self._failures.get(t, 0) < 2 for t in whole):
-            alive = whole
-        ready = [target for target in alive if free[target] <= now]
-        ready.sort(key=lambda t: (benches[t] is not None, t in self._lacking, self._failures.get(t, 0)))
-        first = min(alive, key=free.__getitem__)
-        return ready, free[first], benches[first]
+    def rank(self, now: float) -> Ranking:
+        """Rank the targets: healthy before cooling down, complete before lacking, and untried before failed."""
+        if not (self._health.cooldowns or self._not_before or self._lacking):
+            return Ranking(self.targets, now, None)
+        cooldowns = {target: self._health.find_cooldown(target, now) for target in self.targets}
+        alive = [target for target, cooldown in cooldowns.items() if not (cooldown and cooldown.severity == "dead")]
+        considered = alive or self.targets
+        free_at = {target: self._find_free_time(target, cooldowns[target], now) for target in considered}
 
-    def _free_at(self, target: Target, bench: Cooldown | None, now: float) -> float:
-        until = 0 if bench is None or bench.hold != "wait" else now + POLL if bench.probing else bench.until
-        return max(until, self._not_before.get(target, 0))
+        def is_worth_waiting_for(target: Target) -> bool:
+            is_soon_free = free_at[target] < now + _SHORT_WAIT and not cooldowns[target]
+            return is_soon_free and self._failures.get(target, 0) < _FEW_FAILURES
 
-    def rivals(self, slow: Target, now: float) -> list[Target]:
-        """The targets that may race a slow one: the other healthy ones, then itself."""
-        ready = [target for target in self.ranked(now)[0] if target not in self._lacking or target is slow]
-        return sorted(ready, key=lambda target: (self._health.bench(target, now) is not None, target is slow))
+        def rank_target(target: Target) -> tuple[bool, bool, int]:
+            return cooldowns[target] is not None, target in self._lacking, self._failures.get(target, 0)
 
-    def failed(self, target: Target, error: Error, now: float) -> bool:
-        """Act on a failure by its cause, and say whether it uses up an attempt. One that rules targets out does not."""
+        # A target that lacks something gives a worse answer, so a short wait for a complete one comes first.
+        complete = [target for target in considered if target not in self._lacking]
+        if any(map(is_worth_waiting_for, complete)):
+            considered = complete
+        ready = sorted([target for target in considered if free_at[target] <= now], key=rank_target)
+        soonest = min(considered, key=free_at.__getitem__)
+        return Ranking(ready, free_at[soonest], cooldowns[soonest])
+
+    def rank_rivals(self, slow: Target, now: float) -> list[Target]:
+        """Rank the targets that may race a slow one: the other healthy ones, then the slow one itself."""
+        ready = [target for target in self.rank(now).ready if target not in self._lacking or target is slow]
+        return sorted(ready, key=lambda target: (self._health.find_cooldown(target, now) is not None, target is slow))
+
+    def rule_out(self, target: Target, error: Error) -> bool:
+        """Drop the targets that an error shows to be useless for this call, and tell whether it was such an error."""
         if isinstance(error, errors.ContextOverflowError):
             window = target.model.facts.window or 0
-            self._rule_out(lambda t: t.name == target.name or (t.model.facts.window or math.inf) <= window)
+            self._drop(lambda other: other.name == target.name or (other.model.facts.window or math.inf) <= window)
         elif isinstance(error, errors.AuthError | errors.QuotaError):
-            self._rule_out(lambda t: t.key_scope == target.key_scope)
+            self._drop(lambda other: other.key_scope == target.key_scope)
         elif isinstance(error, errors.NotFoundError) or not isinstance(error, ProviderError):
-            self._rule_out(lambda t: t is target)
+            self._drop(lambda other: other is target)
         else:
-            target.failure_rate = 0.9 * target.failure_rate + 0.1
-            if isinstance(error, errors.StreamError) and error.stalled and target not in self.stalled:
-                self.stalled.add(target)  # Most stalls are the connection's fault, so the same model gets a new one.
-                return True
-            failures = self._failures[target] = self._failures.get(target, 0) + 1
-            self._not_before[target] = now + _backoff(error, failures)
-            if isinstance(error, errors.NetworkError) and error.unreachable and failures >= _UNREACHABLE_TRIES:
-                self._rule_out(lambda t: t is target)
-            return True
-        return False
+            return False
+        return True
 
-    def _rule_out(self, unfit: Callable[[Target], bool]) -> None:
-        self.targets = [target for target in self.targets if not unfit(target)]
+    def back_off(self, target: Target, error: ProviderError, now: float) -> None:
+        """Leave a target alone for a while after a failure that may pass."""
+        target.record_outcome(failed=True)
+        if isinstance(error, errors.StreamError) and error.stalled and target not in self.stalled:
+            self.stalled.add(target)  # Most stalls are the connection's fault, so it is retried at once on a new one.
+            return
+        failures = self._failures.get(target, 0) + 1
+        self._failures[target] = failures
+        self._not_before[target] = now + _compute_backoff(error, failures)
+        if isinstance(error, errors.NetworkError) and error.unreachable and failures >= _MAX_UNREACHABLE_TRIES:
+            self._drop(lambda other: other is target)
+
+    def _find_free_time(self, target: Target, cooldown: Cooldown | None, now: float) -> float:
+        not_before = self._not_before.get(target, 0)
+        if cooldown is None or cooldown.severity != "wait":
+            return not_before
+        return max(not_before, now + PROBE_POLL if cooldown.probing else cooldown.until)
+
+    def _drop(self, is_useless: Callable[[Target], bool]) -> None:
+        self.targets = [target for target in self.targets if not is_useless(target)]
 
 
-def _backoff(error: ProviderError, failures: int) -> float:
-    """Seconds before a call returns to a target that has failed it so many times."""
+def _compute_backoff(error: ProviderError, failures: int) -> float:
+    """Compute the seconds before a call returns to a target that has failed it so many times, with some jitter."""
     asked = error.retry_after
+    steps = min(failures - 1, _MAX_BACKOFF_STEPS)
     if not isinstance(error, errors.RateLimitError):
-        return max(asked or 0, min(0.25 * 2.0 ** min(failures, 8), 20) * random.uniform(0.5, 1))
+        backoff = min(_ERROR_BACKOFF * 2.0**steps, _MAX_ERROR_BACKOFF) * random.uniform(0.5, 1)
+        return max(asked or 0, backoff)
     # Five waits add up to two minutes. `Retry-After: 1` again and again would otherwise spend all attempts in seconds.
-    growing = min(1.4 * 3.0 ** min(failures - 1, 8), 70) * random.uniform(1, 1.2)
-    return growing if asked is None else asked if asked < 1 or failures < 3 else max(asked, growing)
+    backoff = min(_THROTTLE_BACKOFF * 3.0**steps, _MAX_THROTTLE_BACKOFF) * random.uniform(1, 1.2)
+    if asked is None:
+        return backoff
+    if asked < 1 or failures <= _TRUSTED_RETRY_AFTERS:
+        return asked
+    return max(asked, backoff)

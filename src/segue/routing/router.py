@@ -1,175 +1,184 @@
-"""The front of routing: one client's routes, connections and health, and the calls that use them."""
+"""From the name that a caller gives to a plan of the targets that may answer."""
 
-import asyncio
+import hashlib
 import logging
-import re
-from collections.abc import Sequence
-from typing import TypeVar
+import random
+from typing import Any, cast
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from segue.calls.attempts import AttemptLoop, Job, Shop, record_for
-from segue.calls.health_checks import Checks
-from segue.calls.operations.chat import ChatJob
-from segue.calls.response_cache import ResponseCache, replayed
 from segue.config import Config
 from segue.config.providers import Providers
-from segue.config.validation import validate
-from segue.core.errors import ConfigError, Error, ProviderError, StreamError
-from segue.core.events import Sink
-from segue.core.messages import Message
-from segue.core.replies import Attempt, Reply, total_cost
-from segue.core.requests import Options, Request, attribution
-from segue.handoff.window.manager import WindowManager
-from segue.routing.budgets import Budgets, meters
-from segue.routing.health import Health, Status
-from segue.routing.routes import Gates, Plan, Routes
+from segue.config.settings import Instance, Route
+from segue.core.errors import ConfigError
+from segue.core.replies import Change
+from segue.core.requests import BaseRequest, Options, messages_of
+from segue.routing.affinity import Affinity, find_last_origin
+from segue.routing.limits import RateLimiters
+from segue.routing.plan import Plan
+from segue.routing.routes import RouteTable
+from segue.routing.rules import Classify, choose_rule
 from segue.routing.targets import Target
-from segue.storage import Storage
-from segue.telemetry import traces
-from segue.telemetry.recorder import Recorder
-from segue.transport.http import ConnectionPools
-from segue.wire.format import check_format
 
 log = logging.getLogger("segue")
 
-T = TypeVar("T")
 
-_CLASSIFY_DEADLINE = 10.0
-_CLASSIFY = "Which label fits the request in the next message? Answer with the label alone, or with `none`.\n\n"
+class _Planning(Struct, frozen=True):
+    """What stays the same while the router walks through the routes for one request."""
+
+    request: BaseRequest[Any]
+    classify: Classify | None
+    call_id: str | None
+    """The call that the plan is for. A preview has none, and takes no pool's turn."""
 
 
 class Router:
-    def __init__(self, config: Config) -> None:
-        self.config, self.pools, self.backends, shared = config, ConnectionPools(), Storage(config), None
-        if config.redis and (redis := self.backends.redis()):
-            from segue.routing.coordinator import RedisCoordinator
+    """Makes plans from the routes of one config."""
 
-            shared = RedisCoordinator(redis)
-        self.accounts, self.budgets = Recorder(self.backends), Budgets(self.backends)
-        self.shop = Shop(config, Health(config.health), shared, self.budgets, self._report, self._plan_for)
-        self.checks = Checks(self.pools, lambda: self.routes.targets(), self.shop)
-        self._gates: Gates = {}
-        self.configure(config)
+    def __init__(self, config: Config, providers: Providers, limiters: RateLimiters) -> None:
+        self._config = config
+        self._providers = providers
+        self.routes = RouteTable(config, providers, limiters)
+        self.affinity = Affinity()
 
-    def configure(self, config: Config) -> None:
-        """Go by a config from the next call on, or raise a `ConfigError` and change nothing.
+    async def plan(self, request: BaseRequest[Any], call_id: str, classify: Classify, near: Target | None) -> Plan:
+        """Make the plan for a call.
 
-        Connections, health, spend and what has been used of each limit carry over.
+        Args:
+            request: The request. Its `model` names the route, or else its purpose does.
+            call_id: The call's id, for the log.
+            classify: Asks a model which label fits a text, for rules that have a `label`.
+            near: The target that is already in the conversation. Work that has no model of its own, such as a
+                summary, goes to the cheap model of that target's provider.
+
+        Raises:
+            ConfigError: No such route or model exists, or none of a route's rules holds.
         """
-        if (config.store, config.redis) != (self.config.store, self.config.redis):
-            raise ConfigError("`store` and `redis` change only with a restart.")
-        validate(config, providers := Providers(config))
-        for name in config.providers:
-            try:
-                check_format(providers.get(name).api)
-            except ConfigError as problem:
-                raise ConfigError(f"providers.{name}.api: {problem}") from None
-        self._cache = ResponseCache(config.response_cache, self.backends) if config.response_cache else None
-        self.config = self.shop.config = config
-        self.providers, self.budgets.of_all, self.shop.health.settings = providers, config.budgets, config.health
-        self.routes: Routes = Routes(config, providers, self.shop.shared, self._gates)
+        return await self._plan(_Planning(request, classify, call_id), near)
 
-    def _report(self, record: Attempt) -> None:
-        self.accounts.report(record)
-        for meter in meters.get():
-            meter.attempts.append(record)
+    async def preview(self, request: BaseRequest[Any], near: Target | None = None) -> Plan:
+        """Make the plan that a request would get next, as far as can be told without asking any model."""
+        return await self._plan(_Planning(request, None, None), near)
 
-    async def _plan_for(self, request: Request, route: str) -> Plan:
-        return await self.plan(replace(request, options=request.options | {"model": route}))
+    def default_model(self) -> str:
+        """Name the main model: the config's, or else the default of a provider that the user has a key for."""
+        if name := self._config.purposes.get("main"):
+            return name
+        if provider := self._providers.with_key():
+            return "/".join(self._providers.split(provider))
+        raise ConfigError(
+            'No model was named. Pass model="provider/model", set purposes.main, or set a provider\'s key.'
+        )
 
-    async def plan(self, request: Request, near: Target | None = None) -> Plan:
-        """The targets for a request."""
+    async def find_conversation_target(self, request: BaseRequest[Any]) -> Target:
+        """Find the first target of the route that last answered a conversation, or else of the main model."""
+        if origin := find_last_origin(messages_of(request)):
+            name = origin.route.rpartition(">")[2] or f"{origin.provider}/{origin.model}"
+        else:
+            name = self.default_model()
+        plan = await self.preview(replace(request, options={"model": name}))
+        return plan.first
 
-        async def classify(text: str, labels: dict[str, str]) -> str | None:
-            return await self._classify(request, text, labels)
+    async def _plan(self, planning: _Planning, near: Target | None) -> Plan:
+        request = planning.request
+        name = request.options.get("model") or self._config.purposes.get(request.purpose)
+        if name is None and request.purpose != "main":
+            target = self._find_cheap_target(near or await self.find_conversation_target(request), request.purpose)
+            return Plan(target.name, {target: {}})
 
-        return await self.routes.plan(request, classify, near)
+        plan = Plan(name or self.default_model())
+        for provider in request.options.get("extra") or ():
+            if provider not in self._providers.names():
+                plan.changes.append(Change("parameter", f"left out extra.{provider}, as `extra` is keyed by provider"))
+        await self._add_route(plan, plan.route, planning, {}, is_primary=True)
+        if len(plan.targets) > 1:
+            self._prefer_last_target(plan, request)
+        return plan
 
-    async def peek(self, request: Request) -> Plan:
-        """The plan that a request would get, as far as can be told without sending anything."""
-        return await self.routes.plan(request, _unclassified, peek=True)
+    def _prefer_last_target(self, plan: Plan, request: BaseRequest[Any]) -> None:
+        if last := self.affinity.find_target(plan, request):
+            plan.targets = {last: plan.targets[last]} | plan.targets
 
-    async def _classify(self, request: Request, text: str, labels: dict[str, str]) -> str | None:
-        listed = "\n".join(f"{label}: {description}" for label, description in labels.items())
-        asking = aside(request, "classify", _CLASSIFY + listed, text[:4000] or "(no text)")
-        try:
-            async with asyncio.timeout(_CLASSIFY_DEADLINE):
-                near = None if "classify" in self.config.purposes else (await self.peek(request)).first
-                answer = (await self.chat(asking, await self.routes.plan(asking, _unclassified, near), attempts=2)).text
-        except (Error, TimeoutError) as problem:
-            log.info("The classifier failed: %s", type(problem).__name__)
-            return None
-        named = [label for label in labels if re.search(rf"(?<![\w-]){re.escape(label)}(?![\w-])", answer, re.I | re.A)]
-        return named[0] if len(named) == 1 else "none"
+    def _find_cheap_target(self, near: Target, purpose: str) -> Target:
+        """Find the model that a target's provider has for a purpose, and use it with the same key."""
+        provider = near.provider
+        special_models = {"embed": provider.embed_model, "image": provider.image_model}
+        model = special_models.get(purpose, provider.cheap_model or near.model.id)
+        if model is None:
+            raise ConfigError(f"{near.model.provider} has no model for the purpose {purpose}. Set purposes.{purpose}.")
+        if model == near.model.id:
+            return near
+        instance = Instance(
+            model=f"{near.model.provider}/{model}", api_key=near.instance.api_key, base_url=near.instance.base_url
+        )
+        return self.routes.get_target(instance)
 
-    async def run(self, plan: Plan, job: Job[T], attempts: int | None = None) -> tuple[T, Target, tuple[Attempt, ...]]:
-        """Take any kind of job through the attempt loop."""
-        self.checks.start()
-        call = AttemptLoop(self.shop, plan, job, attempts)
-        with traces.call_span(job.request, plan.route, plan.first.model.provider, job.sink is not None) as span:
-            result, target = await call.run()
-            if span:
-                traces.finish_call_span(span, call.records, result)
-        return result, target, tuple(call.records)
+    async def _add_route(self, plan: Plan, name: str, planning: _Planning, defaults: Options, is_primary: bool) -> None:
+        """Add a route's targets to a plan, then those of its fallbacks. A route that is not primary is a fallback."""
+        route = self.routes.get_route(name)
+        settings = route.settings
+        if settings.params:
+            defaults = defaults | cast(Options, settings.params)
+        if settings.fit:
+            defaults = defaults | {"fit": True}
+        if is_primary:
+            plan.hedge = settings.hedge or plan.hedge
+            plan.affinity = settings.affinity
 
-    async def chat(
-        self,
-        request: Request,
-        plan: Plan,
-        sink: Sink | None = None,
-        fitting: WindowManager | None = None,
-        *,
-        attempts: int | None = None,
-        then: Sequence[Message] = (),
-    ) -> Reply:
-        """One reply from one model. The messages in `then` follow the fitted history."""
-        cache = self._cache if request.options.get("cache") is not False else None
-        key = cache.key(replace(request, messages=[*request.messages, *then]), plan) if cache else ""
-        if cache and (kept := await cache.get(key)):
-            self._report(record := record_for(request, plan.route, kept.model, outcome="cached"))
-            if sink:
-                await sink.send(replayed(kept))
-            return replace(kept, attempts=(record,))
-        job = ChatJob(self.pools, plan, request, sink, fitting, then)
-        try:
-            reply, target, records = await self.run(plan, job, attempts)
-        except ProviderError as error:
-            if isinstance(error, StreamError) or not job.partial:
-                raise
-            broken = StreamError(error.message, status=error.status)  # The consumer holds text that nobody finished.
-            broken.model, broken.partial, broken.attempts = error.model, job.partial, error.attempts
-            raise broken from None
-        self.routes.answered(plan, request, target)
-        if cache and not any(change.kind == "budget" for change in reply.changes):
-            await cache.put(key, reply)
-        return replace(reply, attempts=records, cost=total_cost(records))
+        if route.pool:
+            for target in route.pool.order_targets(take_turn=planning.call_id is not None):
+                if target not in plan.targets:
+                    plan.targets[target] = defaults
+                    if not is_primary:
+                        plan.fallbacks.add(target)
+        elif settings.rules or settings.split:
+            chosen, reason = await _choose_branch(plan, name, settings, planning)
+            if is_primary:
+                plan.route += f">{chosen}"
+                plan.changes.append(Change("route", reason))
+                _log_choice(name, settings, chosen, reason, planning.call_id)
+            await self._add_route(plan, chosen, planning, defaults, is_primary)
 
-    async def health(self) -> list[Status]:
-        now = asyncio.get_running_loop().time()
-        if self.shop.shared:
-            await self.shop.shared.refresh(self.shop.health, now)
-        return self.statuses(now)
-
-    def statuses(self, now: float) -> list[Status]:
-        return [self.shop.health.status(target, now) for target in self.routes.targets()]
-
-    async def close(self) -> None:
-        await self.checks.stop()
-        await self.pools.close()
-        await self.budgets.settle()
-        await self.accounts.close()
-        await self.backends.close()
+        for fallback in settings.fallbacks:
+            # A route may consist of fallbacks alone. The first of them is then its primary choice.
+            await self._add_route(plan, fallback, planning, defaults, is_primary and not plan.targets)
 
 
-async def _unclassified(text: str, labels: dict[str, str]) -> None:
-    return None
+async def _choose_branch(plan: Plan, name: str, route: Route, planning: _Planning) -> tuple[str, str]:
+    """Choose the route that a split or a list of rules leads to, and say why."""
+    request = planning.request
+    messages = messages_of(request)
+    last_branch = _find_last_branch(plan, request)
+    if route.split:
+        chosen = last_branch if last_branch in route.split else _draw_from_split(name, route.split, request)
+        return chosen, f"the split {name} chose {chosen}"
+
+    in_tool_loop = bool(messages) and messages[-1].role == "tool"
+    if in_tool_loop and any(rule.use == last_branch for rule in route.rules):
+        return last_branch, f"{last_branch} holds until its tool loop ends"
+    choice = await choose_rule(route.rules, request, planning.classify)
+    if choice is None:
+        raise ConfigError(f"No rule of the route {name} holds for this request. End its rules with a plain `use`.")
+    return choice
 
 
-def aside(request: Request, purpose: str, system: str, text: str, max_tokens: int | None = None) -> Request:
-    """A side call for `request`, such as a summary, which is booked to the same user, project and session."""
-    options: Options = {"purpose": purpose, "system": system, "reasoning": "off", "cache": False}
-    options |= attribution(request.options)
-    if max_tokens:
-        options["max_tokens"] = max_tokens
-    return Request([Message.of("user", text)], (), options, None, request.session)
+def _find_last_branch(plan: Plan, request: BaseRequest[Any]) -> str:
+    """Find the branch that the conversation's last answer took from this point of the route, if any."""
+    origin = find_last_origin(messages_of(request))
+    if origin is None or origin.route == plan.route:
+        return ""
+    return origin.route.removeprefix(f"{plan.route}>").partition(">")[0]
+
+
+def _draw_from_split(name: str, weights: dict[str, float], request: BaseRequest[Any]) -> str:
+    """Draw a branch by its weight. One session, or else one user, always draws the same."""
+    owner = request.session or request.options.get("user")
+    seed = hashlib.sha256(f"{name} {owner}".encode(errors="replace")).digest() if owner else None
+    return random.Random(seed).choices(list(weights), list(weights.values()))[0]
+
+
+def _log_choice(name: str, route: Route, chosen: str, reason: str, call_id: str | None) -> None:
+    options = len(route.rules or route.split)
+    fields = {"event": "route", "call_id": call_id, "route": name, "chose": chosen, "options": options}
+    log.info("Route %s: %s.", name, reason, extra={"segue": fields})

@@ -1,51 +1,99 @@
-"""The order in which a pool's instances are tried."""
+"""The order in which a pool's instances are tried.
+
+To add a strategy, write a function like those below, list it in `STRATEGIES`, and add its name to `Route.strategy` in
+`config/settings.py`.
+"""
 
 import math
 import random
 import threading
+from collections.abc import Callable
 
 from segue.routing.targets import Target
 
-_EXPLORE = 0.05
-"""The share of `fastest` calls that go to another instance, so that one that has recovered is noticed."""
+_EXPLORATION = 0.05
+"""The share of `fastest` calls that go by turns instead, so that an instance that has recovered is noticed."""
+_INPUT_PER_OUTPUT = 3
+"""How many times longer than its answer a prompt is taken to be, when prices are compared."""
+_MIN_SUCCESS_RATE = 0.01
+
+Strategy = Callable[[list[Target], list[Target]], list[Target]]
+"""Orders a pool's targets, the best first. It is given them as the config lists them, and in the order of their turns.
+
+Sorting the second list spreads the calls among targets that tie.
+"""
+
+
+def _in_order(listed: list[Target], by_turn: list[Target]) -> list[Target]:
+    return listed
+
+
+def _round_robin(listed: list[Target], by_turn: list[Target]) -> list[Target]:
+    return by_turn
+
+
+def _least_busy(listed: list[Target], by_turn: list[Target]) -> list[Target]:
+    return sorted(by_turn, key=_measure_load)
+
+
+def _cheapest(listed: list[Target], by_turn: list[Target]) -> list[Target]:
+    return sorted(by_turn, key=_blend_price)
+
+
+def _fastest(listed: list[Target], by_turn: list[Target]) -> list[Target]:
+    if random.random() <= _EXPLORATION:
+        return by_turn
+    return sorted(by_turn, key=_predict_seconds)
+
+
+STRATEGIES: dict[str, Strategy] = {
+    "in_order": _in_order,
+    "round_robin": _round_robin,
+    "least_busy": _least_busy,
+    "cheapest": _cheapest,
+    "fastest": _fastest,
+}
 
 
 class Pool:
+    """The instances of one route, and whose turn it is."""
+
     def __init__(self, targets: list[Target], strategy: str) -> None:
-        self.targets, self._strategy = targets, strategy
-        self._credit = [0.0] * len(targets)
+        self.targets = targets
+        self._strategy = STRATEGIES[strategy]
+        self._credits = [0.0] * len(targets)
         self._lock = threading.Lock()
 
-    def ordered(self, advance: bool = True) -> list[Target]:
-        """The instances, the best first. Without `advance`, the next call gets the same order."""
-        if len(self.targets) == 1 or self._strategy == "in_order":
+    def order_targets(self, take_turn: bool) -> list[Target]:
+        """Order the targets, the best first. Without `take_turn`, the next call gets the same order."""
+        if len(self.targets) == 1:
             return self.targets
-        targets = self._in_turn(advance)  # This also spreads the calls among instances that tie.
-        if self._strategy == "least_busy":
-            targets.sort(key=lambda t: (t.busy + (len(t.gate.line) if t.gate else 0)) / t.instance.weight)
-        elif self._strategy == "cheapest":
-            targets.sort(key=_price)
-        elif self._strategy == "fastest" and random.random() > _EXPLORE:
-            targets.sort(key=_expected_seconds)
-        return targets
+        return self._strategy(self.targets, self._order_by_turn(take_turn))
 
-    def _in_turn(self, advance: bool) -> list[Target]:
-        """Smooth weighted round robin: each gains its weight, and the one ahead pays for all."""
+    def _order_by_turn(self, take_turn: bool) -> list[Target]:
+        """Order by smooth weighted round robin: each target gains its weight, and the one ahead pays for all."""
+        weights = [target.instance.weight for target in self.targets]
         with self._lock:
-            credit = [have + target.instance.weight for have, target in zip(self._credit, self.targets, strict=True)]
-            order = sorted(range(len(credit)), key=credit.__getitem__, reverse=True)
-            if advance:
-                credit[order[0]] -= sum(target.instance.weight for target in self.targets)
-                self._credit = credit
-        return [self.targets[n] for n in order]
+            credits = [credit + weight for credit, weight in zip(self._credits, weights, strict=True)]
+            order = sorted(range(len(credits)), key=credits.__getitem__, reverse=True)
+            if take_turn:
+                credits[order[0]] -= sum(weights)
+                self._credits = credits
+        return [self.targets[position] for position in order]
 
 
-def _price(target: Target) -> float:
+def _measure_load(target: Target) -> float:
+    queued = target.limiter.queued if target.limiter else 0
+    return (target.in_flight + queued) / target.instance.weight
+
+
+def _blend_price(target: Target) -> float:
     price = target.model.facts.price
-    return math.inf if price is None else 3 * price.input + price.output  # Prompts are longer than answers.
+    return math.inf if price is None else _INPUT_PER_OUTPUT * price.input + price.output
 
 
-def _expected_seconds(target: Target) -> float:
-    if target.latency is None:  # Measure a new one first, with one call at a time.
-        return math.inf if target.busy or target.failure_rate else 0
-    return (target.latency + target.failure_rate) / max(1 - target.failure_rate, 0.01)
+def _predict_seconds(target: Target) -> float:
+    """Predict the seconds until a target gives output, where each failure costs a second and another try."""
+    if target.latency is None:  # A new target goes first so that it is measured, but with one call at a time.
+        return math.inf if target.in_flight or target.failure_rate else 0
+    return (target.latency + target.failure_rate) / max(1 - target.failure_rate, _MIN_SUCCESS_RATE)

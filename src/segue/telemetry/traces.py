@@ -14,8 +14,8 @@ import msgspec
 
 from segue.core.json import dumps
 from segue.core.messages import Message, Reasoning, Text, ToolCall, ToolResult
-from segue.core.replies import Attempt, Reply
-from segue.core.requests import Request
+from segue.core.replies import Attempt, CallResult, Reply
+from segue.core.requests import BaseRequest, messages_of
 
 _PROVIDERS = {
     "gemini": "gcp.gemini",
@@ -25,7 +25,6 @@ _PROVIDERS = {
     "xai": "x_ai",
     "moonshot": "moonshot_ai",
 }
-_OPERATIONS = {"embed": "embeddings", "image": "generate_content"}
 _REQUEST = {"max_tokens": "max_tokens", "temperature": "temperature", "top_p": "top_p", "reasoning": "reasoning.level"}
 _USAGE = {
     "input": "input_tokens",
@@ -88,41 +87,41 @@ def agent_span(name: str | None, session: str) -> contextlib.AbstractContextMana
     return _span(f"invoke_agent {name or ''}".strip(), attributes)
 
 
-def call_span(request: Request, route: str, provider: str, streamed: bool) -> contextlib.AbstractContextManager[Any]:
-    """The span of one call, over all of its attempts."""
+def call_span(
+    call_id: str, operation: str, request: BaseRequest[Any], route: str, provider: str, is_streamed: bool
+) -> contextlib.AbstractContextManager[Any]:
+    """Open the span of one call, over all of its attempts."""
     if not _on():
         return _OFF
-    options: Any = request.options
-    operation = _OPERATIONS.get(options.get("purpose"), "chat")
-    attributes = {f"gen_ai.request.{name}": options.get(option) for option, name in _REQUEST.items()} | {
+    attributes = {f"gen_ai.request.{name}": request.options.get(option) for option, name in _REQUEST.items()} | {
         "gen_ai.operation.name": operation,
         "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
         "gen_ai.request.model": route,
-        "gen_ai.request.stream": streamed,
+        "gen_ai.request.stream": is_streamed,
         "gen_ai.conversation.id": request.session,
-        "segue.purpose": options.get("purpose", "main"),
+        "segue.call_id": call_id,
+        "segue.purpose": request.purpose,
     }
     if _with_content():
-        attributes["gen_ai.input.messages"] = _messages(request.messages)
-        attributes["gen_ai.system_instructions"] = dumps(
-            [{"type": "text", "content": options.get("system", "")}]
-        ).decode()
+        system = [{"type": "text", "content": request.options.get("system", "")}]
+        attributes["gen_ai.system_instructions"] = dumps(system).decode()
+        attributes["gen_ai.input.messages"] = _messages(messages_of(request) or [Message.of("user", request.text)])
     return _span(f"{operation} {route}", attributes, client=True)
 
 
-def finish_call_span(span: Any, records: Sequence[Attempt], result: object) -> None:
-    """Finish a call's span. Usage stands here and not on its attempts, so that it is added up once."""
-    answering = next(record for record in records if record.outcome == "ok")
-    provider, _, model = answering.model.partition("/")
+def finish_call_span(span: Any, result: CallResult) -> None:
+    """Put a call's result on its span. Usage stands here and not on its attempts, so that it is added up once."""
+    records = result.attempts
+    provider, _, model = result.model.partition("/")
     attributes: dict[str, Any] = {
         f"gen_ai.usage.{name}": sum(getattr(record.usage, field) for record in records)
         for field, name in _USAGE.items()
-    } | {
-        "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
-        "gen_ai.response.model": model,
-        "gen_ai.response.time_to_first_chunk": answering.first_output,
-        "gen_ai.conversation.compacted": answering.compacted or None,
     }
+    attributes["gen_ai.provider.name"] = _PROVIDERS.get(provider, provider)
+    attributes["gen_ai.response.model"] = model
+    if answered := next((record for record in records if record.outcome == "ok"), None):
+        attributes["gen_ai.response.time_to_first_chunk"] = answered.first_output
+        attributes["gen_ai.conversation.compacted"] = answered.compacted or None
     if isinstance(result, Reply):
         attributes["gen_ai.response.finish_reasons"] = [result.stop]
         attributes["gen_ai.output.messages"] = _messages([result.message]) if _with_content() else None

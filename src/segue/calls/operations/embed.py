@@ -1,182 +1,193 @@
-"""Embedding as a job for the attempt loop."""
+"""Turning texts into vectors."""
 
 import asyncio
 import copy
 from collections.abc import Iterable, Iterator
+from typing import ClassVar
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from segue.calls.attempts import ActiveAttempt
-from segue.calls.exchange import exchange, whole
+from segue.calls.attempt import ActiveAttempt, compute_cost
+from segue.calls.context import CallContext
+from segue.calls.exchange import exchange, read_body
+from segue.calls.operation import Operation
 from segue.catalog.facts import Facts
-from segue.config.validation import as_route, instances_of
 from segue.core import tokens
-from segue.core.errors import BadRequestError, BudgetError, ConfigError, Error, InputError, ProviderError, ServerError
-from segue.core.events import Sink
-from segue.core.json import dumps, merge
-from segue.core.messages import Message
-from segue.core.passthrough import Passthrough
-from segue.core.replies import Attempt, Change, Usage, total_cost
-from segue.core.requests import Options, Request
-from segue.handoff.repairs.passthrough import raw_fields
-from segue.routing.router import Router
-from segue.routing.routes import Plan
+from segue.core.errors import BadRequestError, BudgetError, ConfigError, InputError, ServerError
+from segue.core.json import dumps
+from segue.core.offload import MANY_BYTES, offload_if
+from segue.core.replies import CallResult, Change, Usage
+from segue.core.requests import BaseRequest, Options
+from segue.routing.plan import Plan
 from segue.routing.targets import Target
-from segue.transport.http import ConnectionPools, Response
+from segue.transport.http import Response
 from segue.transport.watchdog import Watchdog
 from segue.wire.embeddings import OPENAI_EMBEDDINGS, TextBatch, Vectors
 from segue.wire.errors import classify_error
 
+_TOKEN_MARGIN = 2
+"""Digits and rare scripts take up to twice as many tokens as the estimate says."""
 
-class Embeddings(Struct, frozen=True, kw_only=True):
-    """A vector for each text, in the order of the texts. They compare only with those of the same `model`."""
+
+class Embeddings(CallResult, frozen=True, kw_only=True):
+    """A vector for each text, in the order of the texts. They compare only with vectors of the same `model`."""
 
     vectors: list[list[float]]
-    model: str
-    """The `provider/model` that made all of them."""
-    usage: Usage = Usage()
-    cost: float | None = None
-    """US dollars for all of `attempts`; None where a price is unknown."""
-    changes: tuple[Change, ...] = ()
-    attempts: tuple[Attempt, ...] = ()
 
 
-async def embed(
-    router: Router,
-    texts: str | Iterable[str],
-    options: Options,
-    *,
-    dimensions: int | None = None,
-    query: bool = False,
-    session: str | None = None,
-    passthrough: Passthrough | None = None,
-) -> Embeddings:
-    """Embed texts, in as many requests as the provider's limits take. `query` marks searches, not documents."""
+class EmbedRequest(BaseRequest[Embeddings], frozen=True):
+    """A request for a vector for each text."""
+
+    default_purpose: ClassVar[str] = "embed"
+
+    texts: list[str]
+    dimensions: int | None = None
+    is_query: bool = False
+    """Whether the texts are searches, which some models embed unlike documents."""
+
+    @property
+    def text(self) -> str:
+        """The first text."""
+        return self.texts[0] if self.texts else ""
+
+
+def build_embed_request(texts: str | Iterable[str], dimensions: int | None, options: Options) -> EmbedRequest:
+    """Build a request from a caller's arguments.
+
+    Raises:
+        InputError: A text is empty or no string, or `dimensions` is no whole number above 0.
+    """
     texts = [texts] if isinstance(texts, str) or not isinstance(texts, Iterable) else list(texts)
-    for n, text in enumerate(texts):
+    for position, text in enumerate(texts):
         if not (isinstance(text, str) and text):
-            raise InputError(f"Text {n} cannot be embedded: each must be a string that is not empty.")
+            raise InputError(f"Text {position} cannot be embedded: each must be a string that is not empty.")
     if dimensions is not None and not (isinstance(dimensions, int) and dimensions > 0):
         raise InputError("dimensions must be a whole number, at least 1.")
-    options = options | {"purpose": options.get("purpose") or "embed"}
-    request = Request([Message.of("user", *texts[:1])], (), options, None, session, passthrough)
-    plan = _of_one_model(router, await router.plan(request))
-    model = plan.first.name
-    vectors: list[list[float]] = []
-    attempts: list[Attempt] = []
-    for some in _batches(texts, plan.first.model.facts):
-        job = EmbedJob(router.pools, request, model, TextBatch(some, dimensions, query))
-        try:
-            made, _, records = await router.run(plan, job)
-        except Error as error:
-            error.attempts = (*attempts, *error.attempts)
-            raise
-        vectors += made
-        attempts += records
-    return Embeddings(
-        vectors=vectors,
-        model=model,
-        usage=sum((attempt.usage for attempt in attempts), Usage()),
-        cost=total_cost(attempts),
-        changes=tuple(change for attempt in attempts for change in attempt.changes),
-        attempts=tuple(attempts),
-    )
+    return EmbedRequest(texts, dimensions, options=options)
 
 
-def _of_one_model(router: Router, plan: Plan) -> Plan:
-    """The instances of the route's first model. A pool's turn must not choose it, or two calls would not compare."""
-    name, config = plan.route.rpartition(">")[2], router.config
-    while (
-        name in config.routes and not instances_of(route := as_route(config.routes[name], config)) and route.fallbacks
-    ):
-        name = route.fallbacks[0]
-    listed = instances_of(as_route(config.routes[name], config)) if name in config.routes else []
-    first = router.routes.target(listed[0]) if listed else plan.first
-    model = first.name if first in plan.targets else plan.first.name
-    return replace(plan, targets={_embedding(t): params for t, params in plan.targets.items() if t.name == model})
+class EmbedOperation(Operation[EmbedRequest, Embeddings]):
+    """Embeds all texts with one model, in as many requests as the provider's limits take."""
 
+    name = "embeddings"
 
-def _embedding(target: Target) -> Target:
-    """A hub name alone does not always tell what a model is for, and llama.cpp must not be started for this one."""
-    if target.provider.embedded and target.model.facts.kind != "embed":
-        target = copy.copy(target)
-        target.learn({"kind": "embed"})
-    return target
-
-
-def _batches(texts: list[str], facts: Facts) -> Iterator[list[str]]:
-    start = size = 0
-    for n, text in enumerate(texts):
-        more = tokens.estimate_text(text)
-        # Digits and rare scripts take up to twice the estimate.
-        if n > start and (n - start == facts.batch_texts or 2 * (size + more) > facts.batch_tokens):
-            yield texts[start:n]
-            start, size = n, 0
-        size += more
-    if texts:
-        yield texts[start:]
-
-
-class EmbedJob:
-    """One batch of texts."""
-
-    def __init__(self, pools: ConnectionPools, request: Request, model: str, batch: TextBatch) -> None:
-        self._pools, self._model, self._batch = pools, model, batch
+    def __init__(self, request: EmbedRequest, plan: Plan, context: CallContext) -> None:
         self.request = request
-        self.sink: Sink | None = None
+        self._plan = plan
+        self._context = context
+        self._model = ""
+        self._batches: Iterator[list[str]] = iter(())
+        self._batch: list[str] = []
+        """The texts of the next request."""
+        self._vectors: list[list[float]] = []
+        self._cut_in_batch = 0
+        self._cut = 0
+        """How many texts were longer than the model reads: in the last request, and in all."""
 
-    def lacks(self, target: Target) -> str:
-        return "" if target.name == self._model else "model"
+    async def prepare(self) -> None:
+        """Keep only the instances of the route's first model: if a pool's turn chose it, two calls might not compare."""
+        plan = self._plan
+        first = self._context.snapshot.router.routes.find_first_listed(plan.route.rpartition(">")[2])
+        self._model = first.name if first and first in plan.targets else plan.first.name
+        plan.targets = {
+            _as_embedding_target(target): defaults
+            for target, defaults in plan.targets.items()
+            if target.name == self._model
+        }
+        self._batches = _split_into_batches(self.request.texts, plan.first.model.facts)
+        self._take_next_batch()
 
-    def tokens(self, target: Target) -> tuple[int, int]:
-        return sum(map(tokens.estimate_text, self._batch.texts)), 0
+    def is_lacking(self, target: Target) -> bool:
+        return target.name != self._model
+
+    def estimate_usage(self, target: Target) -> Usage:
+        return Usage(sum(map(tokens.estimate_text, self._batch)))
 
     def quote(self, target: Target) -> float | None:
-        """What the batch is expected to cost. It has no output to allow for."""
-        price = target.model.facts.price
-        return price.cost(Usage(self.tokens(target)[0]), 0) if price else None
+        return compute_cost(target.model, self.estimate_usage(target))
 
-    async def run(self, attempt: ActiveAttempt) -> list[list[float]]:
-        target, record, batch = attempt.target, attempt.record, self._batch
-        if self.lacks(target):  # A budget's `then` has led here.
-            raise BudgetError(f"The budget for {self._model} is used up, and no other model's vectors match its own.")
-        if target.provider.embedded:
-            from segue.local import embedder
+    def list_private_texts(self) -> Iterable[str]:
+        return self._batch
 
-            values, count, cut = await asyncio.to_thread(embedder.embed, target.model.id, batch.texts, batch.query)
-            made = Vectors(values, count, cut=cut)
-        else:
-            made = await self._ask(attempt)
-        record.usage = Usage(made.tokens or self.tokens(target)[0], estimated=not made.tokens)
-        price = target.model.facts.price
-        record.cost = made.cost if made.cost is not None or not price else price.cost(record.usage, record.time)
-        if made.cut:
-            record.changes += (Change("truncated", "embedded only the start of a text that is too long", made.cut),)
-        sizes = set(map(len, made.values))
-        if len(made.values) != len(batch.texts) or len(sizes) > 1 or 0 in sizes:
-            raise ServerError(f"{len(batch.texts)} texts gave {len(made.values)} vectors of sizes {sorted(sizes)}")
-        if batch.dimensions and sizes != {batch.dimensions}:
-            raise BadRequestError(f"The model gives {sizes.pop()} dimensions, and cannot give {batch.dimensions}")
-        attempt.on_output()
-        return made.values
-
-    async def _ask(self, attempt: ActiveAttempt) -> Vectors:
+    async def send(self, attempt: ActiveAttempt) -> Embeddings:
         target = attempt.target
-        if (embedder := target.format.embeddings) is None:
+        if self.is_lacking(target):  # A budget's `then` has led here.
+            raise BudgetError(f"The budget for {self._model} is used up, and no other model's vectors match its own.")
+        batch = TextBatch(self._batch, self.request.dimensions, self.request.is_query)
+        if target.provider.embedded:
+            vectors = await _embed_locally(target, batch)
+        else:
+            vectors = await self._embed_remotely(attempt, batch)
+        usage = Usage(vectors.tokens) if vectors.tokens else replace(self.estimate_usage(target), estimated=True)
+        attempt.book(usage, vectors.cost)
+        self._cut_in_batch = vectors.cut
+        _validate_vectors(vectors, batch)
+        return Embeddings(vectors=vectors.values, model=target.name)
+
+    async def accept(self, answer: Embeddings) -> None:
+        self._vectors += answer.vectors
+        self._cut += self._cut_in_batch
+        self._take_next_batch()
+
+    def build_result(self) -> Embeddings:
+        truncated = Change("truncated", "embedded only the start of a text that is too long", self._cut)
+        return Embeddings(vectors=self._vectors, model=self._model, changes=(truncated,) if self._cut else ())
+
+    def _take_next_batch(self) -> None:
+        self._batch = next(self._batches, [])
+        self.is_finished = not self._batch
+
+    async def _embed_remotely(self, attempt: ActiveAttempt, batch: TextBatch) -> Vectors:
+        target = attempt.target
+        codec = target.format.embeddings
+        if codec is None:
             raise ConfigError(f"{target.name} cannot embed in the format {target.format.name}. Set purposes.embed.")
 
         async def read(response: Response, _: Watchdog) -> Vectors:
-            made = embedder.read(data := await whole(response))
-            if not made.values:
+            data = await read_body(response)
+            vectors = await offload_if(len(data) > MANY_BYTES, codec.read, data)
+            if not vectors.values:
                 raise classify_error(response.status, data, target.provider.errors)
-            return made
+            return vectors
 
-        url, body = embedder.request(target.base_url, target.model.id, self._batch)
-        fields, attempt.record.changes = raw_fields(
-            self.request.options, self.request.passthrough, target.model, embedder is OPENAI_EMBEDDINGS
-        )
-        return await exchange(self._pools, attempt, url, dumps(merge(body, fields)), read)
+        url, body = codec.request(target.endpoint.base_url, target.model.id, batch)
+        body = attempt.add_raw_fields(body, self.request.passthrough, is_callers_format=codec is OPENAI_EMBEDDINGS)
+        return await exchange(attempt, url, dumps(body), read)
 
-    async def mend(self, target: Target, error: ProviderError) -> bool:
-        return False
+
+async def _embed_locally(target: Target, batch: TextBatch) -> Vectors:
+    from segue.local import embedder
+
+    values, token_count, cut = await asyncio.to_thread(embedder.embed, target.model.id, batch.texts, batch.query)
+    return Vectors(values, token_count, cut=cut)
+
+
+def _as_embedding_target(target: Target) -> Target:
+    """Mark a local model as an embedder, so that llama.cpp is not started for it. Its name does not always tell."""
+    if target.provider.embedded and target.model.facts.kind != "embed":
+        target = copy.copy(target)
+        target.learn_facts({"kind": "embed"})
+    return target
+
+
+def _split_into_batches(texts: list[str], facts: Facts) -> Iterator[list[str]]:
+    batch: list[str] = []
+    batch_tokens = 0
+    for text in texts:
+        text_tokens = _TOKEN_MARGIN * tokens.estimate_text(text)
+        if batch and (len(batch) == facts.batch_texts or batch_tokens + text_tokens > facts.batch_tokens):
+            yield batch
+            batch = []
+            batch_tokens = 0
+        batch.append(text)
+        batch_tokens += text_tokens
+    if batch:
+        yield batch
+
+
+def _validate_vectors(vectors: Vectors, batch: TextBatch) -> None:
+    sizes = set(map(len, vectors.values))
+    if len(vectors.values) != len(batch.texts) or len(sizes) > 1 or 0 in sizes:
+        raise ServerError(f"{len(batch.texts)} texts gave {len(vectors.values)} vectors of sizes {sorted(sizes)}")
+    if batch.dimensions and sizes != {batch.dimensions}:
+        raise BadRequestError(f"The model gives {sizes.pop()} dimensions, and cannot give {batch.dimensions}")

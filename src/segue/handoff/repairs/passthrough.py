@@ -10,8 +10,6 @@ from segue.core.errors import BadRequestError
 from segue.core.json import Json, merge
 from segue.core.messages import Message
 from segue.core.passthrough import Passthrough
-from segue.core.replies import Change
-from segue.core.requests import Options
 from segue.core.tools import Tool
 from segue.core.views import View
 from segue.handoff.repairs.reasoning import find_level_change, has_reasoning_switch, limit_budget
@@ -61,17 +59,6 @@ def pass_fields(view: View, model: Model) -> None:
         left_out += [name for name in passthrough.unknown_names if name not in sent_names]
     for name in left_out[:_MAX_REPORTED_FIELDS]:
         view.note("field", f"left out {name[:_MAX_REPORTED_NAME_LENGTH]}")
-
-
-def raw_fields(
-    options: Options, passed: Passthrough | None, model: Model, passes: bool
-) -> tuple[Json, tuple[Change, ...]]:
-    """Return the raw fields for embeddings or pictures, and a change for each of the caller's that is left out."""
-    extra = (options.get("extra") or {}).get(model.provider, {})
-    given = passed.fields if passed else {}
-    if passes:
-        return merge(given, extra), ()
-    return extra, tuple(Change("field", f"left out {name[:_MAX_REPORTED_NAME_LENGTH]}") for name in given)
 
 
 def _add_fields(view: View, passthrough: Passthrough, model: Model) -> None:

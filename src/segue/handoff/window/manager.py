@@ -1,90 +1,147 @@
 """Fitting one request to whichever model an attempt goes to, and learning from what the provider says."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from segue.catalog.facts import Model
+from segue.core import tokens
 from segue.core.messages import Opaque
+from segue.core.offload import MANY_ITEMS
 from segue.core.replies import Reply
 from segue.core.requests import Request
 from segue.handoff.recall.index import PASSAGES, Index
+from segue.handoff.window.cache import HistoryCache
 from segue.handoff.window.layout import Summary, TokenCalibration, WindowState
 from segue.handoff.window.planner import WindowPlanner
 from segue.handoff.window.render import FittedHistory
 
+Counter = Callable[[str], int]
+"""Counts the tokens of a text exactly."""
+
 _UNLIMITED = 1 << 40
 
 
-class WindowManager:
-    """Everything that needs I/O, such as the summary, is put in as a value before the call."""
+class SessionWindow(Struct):
+    """What fitting carries from one call to the next. A session lends it to each call, and stores what has changed."""
 
-    def __init__(
-        self,
-        request: Request,
-        threshold: float,
-        state: WindowState | None = None,
-        summary: Summary | None = None,
-        index: Index | None = None,
-    ) -> None:
-        self.request, self._threshold = request, threshold
-        self.state, self.summary, self.index = state or WindowState(), summary or Summary(), index or Index()
+    state: WindowState = WindowState()
+    summary: Summary = Summary()
+    cache: HistoryCache = field(default_factory=HistoryCache)
+    counter: Counter | None = None
+
+
+class WindowManager:
+    """Fits the history of one request. It does no I/O: the summary and the hints are put in before the call.
+
+    Args:
+        request: The request, with its route's default options.
+        threshold: The share of a window from which a history is shortened.
+        session: What earlier calls have left. The manager updates it in place.
+    """
+
+    def __init__(self, request: Request, threshold: float, session: SessionWindow) -> None:
+        self.request = request
+        self.session = session
         self.hints: Mapping[int, float] = {}
-        """Scores for passages of `index`, from a search by meaning."""
-        self._last: tuple[object, FittedHistory] | None = None
+        """Scores for passages of the cache's index, from a search by meaning."""
+        self._threshold = threshold
+        self._last_fit: tuple[object, FittedHistory] | None = None
 
     def limit(self, model: Model) -> int:
-        """The real tokens from which the history is fitted."""
-        return min(int(self._window(model) * self._threshold), self.request.options.get("fit_tokens") or _UNLIMITED)
+        """Compute the number of real tokens from which the history is shortened."""
+        share_of_window = int(_window_of(model) * self._threshold)
+        return min(share_of_window, self.request.options.get("fit_tokens") or _UNLIMITED)
 
-    @staticmethod
-    def _window(model: Model) -> int:
-        return model.facts.max_input or model.facts.window or _UNLIMITED
+    def calibration(self, model: Model) -> TokenCalibration:
+        """Get what is known of how the model's real token counts relate to the estimate."""
+        calibration = self.session.state.anchor
+        return calibration if calibration.model == model.name else TokenCalibration()
 
-    def anchor(self, model: Model) -> TokenCalibration:
-        return self.state.anchor if self.state.anchor.model == model.name else TokenCalibration()
+    def is_slow(self, model: Model) -> bool:
+        """Tell whether `fit` may take more than a few milliseconds, so that it belongs in a thread."""
+        if self._last_fit and self._last_fit[0] == self._inputs(model):
+            return False
+        cache = self.session.cache
+        history = self.request.messages
+        if cache.lock.locked() or len(history) > MANY_ITEMS or not self.session.state.layout.whole:
+            return True
+        with cache.lock:
+            cache.follow(history)
+            size = cache.index.sizes(history, model).of(range(len(history)))
+        return size + tokens.estimate_overhead(self.request) > self._estimated_limit(model)
 
-    def fitted(self, model: Model, compact: bool = False) -> FittedHistory:
-        """The history as it fits `model`."""
-        inputs = (model, self.state, self.summary, self.hints)
-        if compact or self._last is None or self._last[0] != inputs:
-            limit, anchor, cap = self.limit(model), self.anchor(model), self.state.caps.get(model.name, _UNLIMITED)
-            most = anchor.estimated(self._window(model))
-            fit = WindowPlanner(
+    def fit(self, model: Model, compact: bool = False) -> FittedHistory:
+        """Fit the history to a model's window. With `compact`, cut older turns even if all of them fit.
+
+        Raises:
+            CannotFitError: What must stay in view is larger than the window.
+        """
+        inputs = self._inputs(model)
+        if self._last_fit and self._last_fit[0] == inputs and not compact:
+            return self._last_fit[1]
+        session = self.session
+        strategy = self.request.options.get("fit", True)
+        made_for = f"{PASSAGES} {model.name} {self.limit(model)} {strategy if isinstance(strategy, str) else ''}"
+        with session.cache.lock:
+            session.cache.follow(self.request.messages)
+            planner = WindowPlanner(
                 self.request,
                 model,
-                min(anchor.estimated(limit), cap),
-                most,
-                self.summary,
-                self.index,
+                self._estimated_limit(model),
+                self.calibration(model).estimated(_window_of(model)),
+                session.summary,
+                session.cache.index,
                 self.hints,
-                self.state.memories,
+                session.state.memories,
             )
-            strategy = self.request.options.get("fit", True)
-            made_for = f"{PASSAGES} {model.name} {limit} {strategy if isinstance(strategy, str) else ''}"
-            self._last = (inputs, fit.fitted(self.state.layout, made_for, compact))
-        return self._last[1]
+            fitted = planner.fitted(session.state.layout, made_for, compact)
+        self._last_fit = (inputs, fitted)
+        return fitted
 
-    def counted(self, model: Model, count: int, exact: bool = False) -> None:
-        """Anchor the estimate on a real count of the present view."""
-        estimate = self.fitted(model).tokens
+    def index_passages(self, stop: int) -> Index:
+        """Cut the messages before `stop` into passages, and return the index that holds those. It may take long."""
+        cache = self.session.cache
+        with cache.lock:
+            cache.follow(self.request.messages)
+            cache.index.cover(self.request.messages, stop)
+        return cache.index
+
+    def _inputs(self, model: Model) -> object:
+        """All that a fit depends on and that can change during a call."""
+        return (model, self.session.state, self.session.summary, self.hints)
+
+    def _estimated_limit(self, model: Model) -> int:
+        limit = self.calibration(model).estimated(self.limit(model))
+        return min(limit, self.session.state.caps.get(model.name, _UNLIMITED))
+
+    def calibrate(self, model: Model, fitted: FittedHistory, real_tokens: int) -> None:
+        """Correct later estimates by the real token count of a fitted history."""
+        calibration = TokenCalibration(model.name, fitted.tokens, real_tokens)
+        self.session.state = replace(self.session.state, anchor=calibration)
+
+    def cap(self, model: Model, estimated_tokens: int) -> None:
+        """Keep all later views for a model below a size, because it refused a larger one."""
+        state = self.session.state
+        self.session.state = replace(state, caps=state.caps | {model.name: estimated_tokens})
+
+    def record_reply(self, model: Model, fitted: FittedHistory, reply: Reply) -> None:
+        """Keep what the next turn needs of a fitted history that was answered."""
+        # What a provider's own tools read is counted as input too.
+        used_provider_tools = any(type(part) is Opaque for part in reply.message.parts)
         # A count far below the estimate means that the server cut the prompt without a word, or does not count.
-        if count * 2 >= estimate or (exact and count > 0):
-            self.state = replace(self.state, anchor=TokenCalibration(model.name, estimate, count))
+        is_plausible = reply.usage.input * 2 >= fitted.tokens
+        if is_plausible and not reply.usage.estimated and not used_provider_tools:
+            self.calibrate(model, fitted, reply.usage.input)
+        layout = fitted.layout
+        memories_in_view = {
+            position: text
+            for position, text in self.session.state.memories.items()
+            if position >= layout.cut or position == layout.request
+        }
+        self.session.state = replace(self.session.state, layout=layout, memories=memories_in_view)
 
-    def refused(self, before: Model, model: Model, named_window: bool) -> bool:
-        """The view for `before` overflowed, and `model` has the window that was learnt. Is there a smaller view?"""
-        sent = self.fitted(before).tokens
-        if self.fitted(model).tokens > sent * 0.9:
-            cap = int(sent * (0.75 if named_window else 0.6))
-            self.state = replace(self.state, caps=self.state.caps | {model.name: cap})
-        return self.fitted(model).tokens < sent
 
-    def answered(self, model: Model, reply: Reply) -> None:
-        """Keep what the next turn needs."""
-        layout = self.fitted(model).layout
-        # What server-side tools read is counted as input too.
-        if not reply.usage.estimated and not any(type(part) is Opaque for part in reply.message.parts):
-            self.counted(model, reply.usage.input)
-        memories = {at: text for at, text in self.state.memories.items() if at >= layout.cut or at == layout.request}
-        self.state = replace(self.state, layout=layout, memories=memories)
+def _window_of(model: Model) -> int:
+    return model.facts.max_input or model.facts.window or _UNLIMITED

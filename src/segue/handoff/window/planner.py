@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from segue.catalog.facts import Model
 from segue.core import tokens
+from segue.core.copies import copy_messages
 from segue.core.errors import ContextOverflowError
 from segue.core.inputs import to_messages
 from segue.core.replies import Change
@@ -79,7 +80,7 @@ class WindowPlanner:
         elif not compact and self._total <= self._room:
             return self._render(fresh)
         if callable(self._strategy):
-            chosen = to_messages(self._strategy(list(self._history), self._room))
+            chosen = to_messages(self._strategy(copy_messages(self._history), self._room))
             change = Change("fit", f"the fit function kept {len(chosen)} of {len(self._history)} messages")
             return FittedHistory(
                 chosen, fresh, sum(estimate_repaired(m, self._model) for m in chosen) + self._overhead, [change], True

@@ -1,0 +1,73 @@
+"""What a kind of call has to say for itself. Routes, failover, limits, budgets and the ledger come from `execute`."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar, Protocol, TypeVar
+
+from segue.calls.attempt import ActiveAttempt
+from segue.core.errors import Error, ProviderError
+from segue.core.replies import CallResult, Usage
+from segue.core.requests import BaseRequest
+from segue.routing.targets import Target
+
+Input = TypeVar("Input", bound=BaseRequest[Any])
+Output = TypeVar("Output", bound=CallResult)
+
+
+class Operation(Protocol[Input, Output]):
+    """One call of one kind, such as chat. It is made from the request, the plan and the context.
+
+    `execute` calls `prepare` once. Then, until `is_finished`, the attempt loop calls `send` at one target after another,
+    and the answer goes to `accept`. At last `build_result` gives what the caller gets.
+
+    Inherit from this class to get the methods that have a default.
+    """
+
+    name: ClassVar[str]
+    """What traces call it, in the words of OpenTelemetry's conventions."""
+    request: Input
+    is_finished: bool = False
+    """Whether no further request is needed."""
+
+    async def prepare(self) -> None:
+        """Do what comes once, before the first request. It may narrow the plan."""
+
+    def is_lacking(self, target: Target) -> bool:
+        """Tell whether a target lacks something that the request needs. Such targets are tried last."""
+        return False
+
+    def estimate_usage(self, target: Target) -> Usage:
+        """Estimate the next request's input, and the output that it asks for, for the target's rate limits."""
+
+    def quote(self, target: Target) -> float | None:
+        """Compute the US dollars to reserve for the next request, or None where the price is unknown."""
+
+    async def find_cached(self) -> Output | None:
+        """Find an answer to the next request that needs no attempt."""
+        return None
+
+    async def send(self, attempt: ActiveAttempt) -> Output:
+        """Send the next request to one target, and read its answer.
+
+        Add to the attempt what was changed (`add_changes`) and what was used (`book`). The answer gets both from there.
+
+        Raises:
+            ProviderError: The provider refused or failed.
+            ConfigError: This target cannot do it. Another may.
+        """
+
+    async def recover(self, target: Target, error: ProviderError) -> bool:
+        """Learn from a failed attempt. Return True if the request is now a different one, and so worth sending again."""
+        return False
+
+    def list_private_texts(self) -> Iterable[str]:
+        """List the user's texts, the newest first, so that an error which quotes them can be cleaned."""
+
+    async def accept(self, answer: Output) -> None:
+        """Take the answer to a request, and set `is_finished` if it was the last."""
+
+    def give_up(self, error: Error) -> None:
+        """Learn that a request got no answer. Raise, unless the earlier answers make a result that is worth having."""
+        raise error
+
+    def build_result(self) -> Output:
+        """Make the call's result from the answers."""

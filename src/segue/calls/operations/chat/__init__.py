@@ -1,0 +1,1 @@
+"""A model's next message. Start at `operation.py`."""

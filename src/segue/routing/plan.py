@@ -1,0 +1,52 @@
+"""The targets that may answer one call, in order."""
+
+from typing import Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from segue.core.replies import Change
+from segue.core.requests import BaseRequest, Options
+from segue.routing.targets import Target
+
+AnyRequest = TypeVar("AnyRequest", bound=BaseRequest[Any])
+
+
+class Plan(Struct):
+    """What the router has decided for one call."""
+
+    route: str
+    """The name that was asked for, then each name that a rule or a split led to, as in `auto>smart`."""
+    targets: dict[Target, Options] = {}
+    """The targets, the best first, each with its route's default options."""
+    fallbacks: set[Target] = set()
+    """Those of the targets that only stand in for the others."""
+    hedge: float | None = None
+    """Seconds without output after which a second attempt races the first."""
+    affinity: float = 0
+    """Seconds for which a conversation stays with the target that last answered it."""
+    changes: list[Change] = []
+    """The decisions that the reply should tell of."""
+
+    @property
+    def first(self) -> Target:
+        """The target that is tried first, if it is healthy."""
+        return next(iter(self.targets))
+
+    def apply_defaults(self, request: AnyRequest, target: Target) -> AnyRequest:
+        """Give a request the default options of the route through which it reaches a target."""
+        defaults = self.targets[target]
+        return replace(request, options=defaults | request.options) if defaults else request
+
+    def changes_for(self, target: Target) -> tuple[Change, ...]:
+        """List what a reply from a target should tell of its routing."""
+        if target in self.fallbacks:
+            return (*self.changes, Change("fallback", f"{target.name} stood in as a fallback of {self.route}"))
+        return tuple(self.changes)
+
+    def move_to(self, other: "Plan", reason: Change) -> None:
+        """Go on with the route and the targets of another plan."""
+        self.route = other.route
+        self.targets = other.targets
+        self.fallbacks = other.fallbacks
+        self.changes.append(reason)
