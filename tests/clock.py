@@ -1,4 +1,4 @@
-"""Injected time: an event loop whose clock jumps to the next timer whenever no socket has anything to say.
+"""Injected time: an event loop whose clock jumps to the next timer whenever no socket or thread has work to do.
 
 Client and upstream run on the one loop, over real loopback sockets, so minutes of waiting take milliseconds.
 """
@@ -10,10 +10,11 @@ import selectors
 
 class _Selector(selectors.DefaultSelector):
     now = 1000.0
+    threads_at_work = 0
 
     def select(self, timeout=None):
         ready = super().select(0.002 if timeout else timeout)
-        if not ready and timeout:
+        if not ready and timeout and not self.threads_at_work:
             self.now += timeout
         return ready
 
@@ -24,6 +25,15 @@ class _Loop(asyncio.SelectorEventLoop):
 
     def time(self):
         return self._selector.now
+
+    def run_in_executor(self, *args):
+        future = super().run_in_executor(*args)
+        self._selector.threads_at_work += 1
+        future.add_done_callback(self._end_thread)
+        return future
+
+    def _end_thread(self, _):
+        self._selector.threads_at_work -= 1
 
 
 def on_injected_time(test):

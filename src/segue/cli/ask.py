@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
         model = options["model"] = args.model or calls.default_model(client)
         if sys.stdout.isatty():
             with contextlib.suppress(ConfigError):  # A download's progress bar needs the screen before the answer does.
-                bridge.run(calls.plan_for(client, model).first.prepare())
+                bridge.run(client.runtime.preparer.load_facts(calls.plan_for(client, model).first))
         reply = watch(client.stream(parts, **calls.with_ceiling(model, options)), answer=not args.json)
     for change in reply.changes:
         terminal.notice(f"Note: {change}")
