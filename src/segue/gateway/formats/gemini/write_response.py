@@ -109,7 +109,7 @@ class GeminiWriter(ResponseWriter):
         if self.is_same_format and reply.raw_stop:
             reason = reply.raw_stop
         if reason == "STOP" and len(complete_calls) < len(reply.message.tool_calls):
-            return "MALFORMED_DATA_ERRORS_FUNCTION_CALL"
+            return "MALFORMED_FUNCTION_CALL"
         return reason
 
     def _build_response(self, parts: list[Json], **candidate_fields: object) -> Json:
