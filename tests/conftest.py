@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import uvloop
 
 import segue
 from tests.referee import serve as serve_referee
@@ -52,7 +53,21 @@ def _getaddrinfo(host, *args, _real=socket.getaddrinfo, **kwargs):
     return found
 
 
+def _guard_uvloop(name, host_position):
+    """uvloop looks names up and connects in C, where no audit hook sees it."""
+    real = getattr(uvloop.Loop, name)
+
+    def guarded(loop, *args, **kwargs):
+        host = args[host_position] if len(args) > host_position else kwargs.get("host")
+        _guard("socket.getaddrinfo", (host,))
+        return real(loop, *args, **kwargs)
+
+    setattr(uvloop.Loop, name, guarded)
+
+
 socket.getaddrinfo = _getaddrinfo
+_guard_uvloop("getaddrinfo", 0)
+_guard_uvloop("create_connection", 1)
 sys.addaudithook(_guard)
 # A shell starts a background job with Ctrl-C ignored, and the processes under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -217,6 +217,7 @@ def test_spans_nest_under_the_callers(connect, upstream, spans, way):
         "request.temperature": 0,
     }
     assert {name: spans()[2].attributes[f"gen_ai.{name}"] for name in expected} == expected
+    assert {span.attributes["segue.call_id"] for span in spans()[:3]} == {client.records()[0].call_id}
 
 
 def test_content_is_traced_only_when_asked_for(client, spans, monkeypatch):

@@ -94,7 +94,7 @@ class Agent(Generic[Output]):
         return Tool(name or self.name, description or self.description, parameters, delegate, timeout=timeout)
 
     def _open_unstored(self, options: Options) -> Session:
-        """Open a session for one run. Inside another turn it is booked as that turn is, under the purpose `subagent`."""
+        """Open a session for one run. Inside another turn it is booked as that turn is, as a `subagent`."""
         enclosing = enclosing_requests.get()
         if len(enclosing) >= MAX_DEPTH:
             raise SessionError(f"Agents are nested more than {MAX_DEPTH} deep. Do this part without delegating it.")

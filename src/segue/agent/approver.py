@@ -27,7 +27,7 @@ class _Verdict(Struct):
 
 
 def make_approver(runtime: Runtime, policy: str) -> Approve:
-    """Make a function for `approve=` that has the `classify` purpose judge each call. Whatever goes wrong, it denies."""
+    """Make a function for `approve=` that has the `classify` purpose judge each call. Any failure denies."""
 
     async def judge(call: ToolCall) -> bool | str:
         text = wrap_in_tag("call", "", [dumps({"name": call.name, "arguments": call.arguments}).decode()])

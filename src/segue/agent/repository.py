@@ -36,7 +36,7 @@ class SessionSnapshot(Struct, frozen=True):
 
 
 class SessionRepository:
-    """A client's sessions. It keeps recent histories, so a session that is opened for each turn reads only what is new."""
+    """A client's sessions. It keeps recent histories in memory, so that a turn reads only what is new."""
 
     def __init__(self, store: Store, settings: Sessions) -> None:
         self.store = store

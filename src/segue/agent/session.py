@@ -77,7 +77,7 @@ class Session:
         """Send a message, and run tools until the model answers.
 
         Args:
-            messages: Text, parts, messages, or the results of tool calls. With none, the model goes on from the history.
+            messages: Text, parts, messages, or the results of tool calls. With none, the model just goes on.
             **options: As for `Client.chat`. They hold for this turn only.
 
         Returns:
@@ -211,7 +211,7 @@ class Session:
     context = sync(acontext)
 
     async def amessages(self) -> list[Message]:
-        """Read the whole history, as it was said. It is a copy, so changing it changes nothing that is stored or sent."""
+        """Read a copy of the whole history, as it was said. Changing it changes nothing that is stored or sent."""
         history = (await self._read()).messages
         return await offload_if(len(history) > MANY_ITEMS, copy_messages, history)
 
@@ -221,7 +221,7 @@ class Session:
         return bridge.run(self.amessages())
 
     async def atokens(self) -> int:
-        """Estimate the tokens of the whole history with its system prompt and tools, corrected by the last real count."""
+        """Estimate the tokens of the history, the system prompt and the tools, corrected by the last real count."""
         snapshot = await self._read()
         is_long = len(snapshot.messages) > MANY_ITEMS
         estimate = await offload_if(is_long, tokens.estimate_request, self._build_request(snapshot))
@@ -267,7 +267,7 @@ class Session:
         return snapshot
 
     async def _open(self) -> SessionSnapshot:
-        """Read the session, after storing it if it is new, or the system prompt and metadata that it was opened with."""
+        """Store the session if it is new, or else the system prompt and metadata that it was opened with. Read it."""
         snapshot = await self._read()
         if not snapshot.is_stored:
             await self._repository.store.create(self.id, snapshot.head.user, encode_changes(snapshot.state))

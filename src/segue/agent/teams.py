@@ -3,29 +3,33 @@
 import asyncio
 import contextvars
 import graphlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, Unpack
+from typing import Any, Generic, Unpack, cast
 
 from msgspec import Struct
 
 from segue.agent.agents import Agent
-from segue.core import bridge
+from segue.core.bridge import cancel_and_wait, sync
 from segue.core.errors import Error, InputError, OutputError
 from segue.core.replies import Attempt, Output, Reply, total_cost
 from segue.core.requests import Options, attribution, validate_options
 from segue.handoff.quoting import wrap_in_tag
 from segue.routing.meters import metered
 
-_PLAN = """\
-Do not do the task yourself yet. Split it into at most {most} subtasks for these experts:
+_PLAN_PROMPT = """\
+Do not do the task yourself yet. Split it into at most {max_subtasks} subtasks for these experts:
 
 {experts}
 
 An expert sees only the overall task, its own instructions, and the results of the subtasks in its `needs`, so put in \
 whatever else it must know. Subtasks that need nothing of each other run at the same time."""
+_MERGE_PROMPT = "Answer the task from these results. Say plainly what is missing because a subtask failed."
+_MAX_PLANS = 3
 _MAX_DEPTH = 3
 
 _depth = contextvars.ContextVar("segue_team_depth", default=0)
+"""How many teams the present code runs inside."""
 
 
 class Subtask(Struct, frozen=True):
@@ -41,7 +45,7 @@ class _Plan(Struct):
     subtasks: list[Subtask]
 
 
-class Part(Struct, frozen=True):
+class SubtaskResult(Struct, frozen=True):
     """What came of a subtask."""
 
     subtask: Subtask
@@ -56,7 +60,7 @@ class TeamResult(Struct, Generic[Output], frozen=True):
     """The lead's answer, with the plan and what each part gave and cost."""
 
     reply: Reply[Output]
-    parts: tuple[Part, ...]
+    parts: tuple[SubtaskResult, ...]
     attempts: tuple[Attempt, ...]
     """Every attempt of the lead, the experts and their tools."""
 
@@ -76,7 +80,7 @@ class TeamResult(Struct, Generic[Output], frozen=True):
         return [part.subtask for part in self.parts]
 
     @property
-    def failed(self) -> list[Part]:
+    def failed(self) -> list[SubtaskResult]:
         """The parts that ended in an error."""
         return [part for part in self.parts if part.error]
 
@@ -90,10 +94,19 @@ class TeamResult(Struct, Generic[Output], frozen=True):
 
 
 class Team(Generic[Output]):
-    """Experts go by their names; those without a model use the `subagent` purpose.
+    """A lead agent that plans a task, has experts do its parts, and merges their results.
 
-    Once the plan and the experts have spent `max_cost` dollars, they begin no further call, and the lead merges what
-    there is.
+    Args:
+        lead: Makes the plan and gives the answer.
+        experts: The agents that do the subtasks, by their own names or by the keys of a mapping. One without a model
+            uses the `subagent` purpose.
+        max_subtasks: The most subtasks in a plan.
+        max_cost: US dollars. Once the plan and the experts have spent so much, they begin no further call, and the lead
+            merges what there is.
+
+    Example:
+        team = segue.Team(lead, [researcher, writer])
+        print(team.run("Compare three databases for our shop.").text)
     """
 
     def __init__(
@@ -104,54 +117,63 @@ class Team(Generic[Output]):
         max_subtasks: int = 12,
         max_cost: float | None = 5.0,
     ) -> None:
-        if not isinstance(experts, Mapping):
-            names = [expert.name for expert in experts]
-            experts = {e.name if names.count(e.name) == 1 else f"{e.name}_{n}": e for n, e in enumerate(experts, 1)}
-        if not experts:
+        self.lead = lead
+        self.experts = dict(experts) if isinstance(experts, Mapping) else _name_experts(experts)
+        self._max_subtasks = max_subtasks
+        self._max_cost = max_cost
+        if not self.experts:
             raise InputError("A team needs at least one expert.")
-        self.lead, self.experts, self._most, self._max_cost = lead, dict(experts), max_subtasks, max_cost
 
     async def arun(self, task: str, **options: Unpack[Options]) -> TeamResult[Output]:
-        """Plan, run the subtasks and merge. Options go to the lead; `user`, `project` and `tags` to everyone."""
+        """Plan the task, run its subtasks and merge their results. A subtask that fails does not fail the whole.
+
+        Args:
+            task: What to do.
+            **options: The lead's. `user`, `project` and `tags` hold for the experts too.
+
+        Raises:
+            OutputError: The lead made no usable plan.
+            Error: A call of the lead failed, as for `Client.chat`.
+        """
         if _depth.get() >= _MAX_DEPTH:
             raise InputError(f"Teams are nested more than {_MAX_DEPTH} deep.")
-        token, given = _depth.set(_depth.get() + 1), validate_options(options)
+        validated = validate_options(options)
+        token = _depth.set(_depth.get() + 1)
         try:
-            with metered() as whole:
+            with metered() as meter:
                 with metered(self._max_cost):
-                    parts = await self._carry_out(
-                        task, await self._plan(task, given), attribution(self.lead.options | given)
-                    )
-                results = [_report(part) for part in parts]
-                closing = "Answer the task from these results. Say plainly what is missing because a subtask failed."
-                reply = await self.lead.arun("\n\n".join([wrap_in_tag("task", "", [task]), *results, closing]), **given)
+                    plan = await self._make_plan(task, validated)
+                    results = await self._run_plan(task, plan, attribution(self.lead.options | validated))
+                sections = [wrap_in_tag("task", "", [task]), *map(_quote_result, results), _MERGE_PROMPT]
+                reply = await self.lead.arun("\n\n".join(sections), **validated)
         except Error as error:
-            error.attempts = tuple(whole.attempts)
+            error.attempts = tuple(meter.attempts)
             raise
         finally:
             _depth.reset(token)
-        return TeamResult(reply, parts, tuple(whole.attempts))
+        return TeamResult(reply, results, tuple(meter.attempts))
 
-    def run(self, task: str, **options: Unpack[Options]) -> TeamResult[Output]:
-        """Plan, run the subtasks and merge. Options go to the lead; `user`, `project` and `tags` to everyone."""
-        return bridge.run(self.arun(task, **options))
+    run = sync(arun)
 
-    async def _plan(self, task: str, options: Options) -> list[Subtask]:
+    async def _make_plan(self, task: str, options: Options) -> list[Subtask]:
         experts = "\n".join(f"- {name}: {expert.description}" for name, expert in self.experts.items())
-        asking = f"{wrap_in_tag('task', '', [task])}\n\n{_PLAN.format(most=self._most, experts=experts)}"
-        planning: Options = options | {"output": _Plan, "tools": [], "tool_choice": "auto"}
-        wrong = ""
-        for _ in range(3):
-            plan: Any = (await self.lead.arun(asking + wrong, **planning)).output
-            if not (flaw := self._flaw(plan.subtasks)):
-                return list(plan.subtasks)
-            wrong = f"\n\nYour last plan could not be used: {flaw}."
+        instructions = _PLAN_PROMPT.format(max_subtasks=self._max_subtasks, experts=experts)
+        prompt = f"{wrap_in_tag('task', '', [task])}\n\n{instructions}"
+        options = options | {"output": _Plan, "tools": [], "tool_choice": "auto"}
+        complaint = ""
+        for _ in range(_MAX_PLANS):
+            reply = await self.lead.arun(prompt + complaint, **options)
+            subtasks = cast(_Plan, reply.output).subtasks
+            flaw = self._find_flaw(subtasks)
+            if flaw is None:
+                return subtasks
+            complaint = f"\n\nYour last plan could not be used: {flaw}."
         raise OutputError(f"The lead made no usable plan: {flaw}. Try a stronger model for it.")
 
-    def _flaw(self, plan: list[Subtask]) -> str:
+    def _find_flaw(self, plan: list[Subtask]) -> str | None:
         ids = {subtask.id for subtask in plan}
-        if len(plan) > self._most or len(ids) < len(plan):
-            return f"it must have at most {self._most} subtasks, each with an id of its own"
+        if len(plan) > self._max_subtasks or len(ids) < len(plan):
+            return f"it must have at most {self._max_subtasks} subtasks, each with an id of its own"
         for subtask in plan:
             if subtask.expert not in self.experts:
                 return f"there is no expert {subtask.expert}"
@@ -161,31 +183,53 @@ class Team(Generic[Output]):
             graphlib.TopologicalSorter({subtask.id: subtask.needs for subtask in plan}).prepare()
         except graphlib.CycleError:
             return "its subtasks need each other in a circle"
-        return ""
+        return None
 
-    async def _carry_out(self, task: str, plan: list[Subtask], booked: Options) -> tuple[Part, ...]:
-        async def work(subtask: Subtask) -> Part:
+    async def _run_plan(self, task: str, plan: list[Subtask], payer: Options) -> tuple[SubtaskResult, ...]:
+        """Run each subtask as soon as those that it needs have ended."""
+
+        async def run_when_ready(subtask: Subtask) -> SubtaskResult:
             needed = [await running[id] for id in subtask.needs]
-            if missing := [part.subtask.id for part in needed if part.error]:
-                return Part(subtask, error=f"Not begun, as {', '.join(missing)} failed.")
-            context = [wrap_in_tag("task", "The overall task, for context.", [task]), *map(_report, needed)]
-            expert = self.experts[subtask.expert]
-            options: Options = booked | {"purpose": expert.options.get("purpose") or "subagent"}
-            with metered() as meter:
-                try:
-                    reply = await expert.arun("\n\n".join([*context, f"Your part: {subtask.instructions}"]), **options)
-                except Error as problem:
-                    return Part(subtask, error=str(problem), cost=total_cost(meter.attempts))
-            error = None if reply.stop == "stop" else f"The answer ended with {reply.stop}."
-            return Part(subtask, reply.text, error, reply.model, total_cost(meter.attempts))
+            if failed := [result.subtask.id for result in needed if result.error]:
+                return SubtaskResult(subtask, error=f"Not begun, as {', '.join(failed)} failed.")
+            return await self._run_subtask(task, subtask, needed, payer)
 
-        running = {subtask.id: asyncio.create_task(work(subtask)) for subtask in plan}
+        running = {subtask.id: asyncio.create_task(run_when_ready(subtask)) for subtask in plan}
         try:
             return tuple(await asyncio.gather(*running.values()))
         finally:
-            await bridge.cancel_and_wait(*running.values())
+            await cancel_and_wait(*running.values())
+
+    async def _run_subtask(
+        self, task: str, subtask: Subtask, needed: list[SubtaskResult], payer: Options
+    ) -> SubtaskResult:
+        expert = self.experts[subtask.expert]
+        sections = [
+            wrap_in_tag("task", "The overall task, for context.", [task]),
+            *map(_quote_result, needed),
+            f"Your part: {subtask.instructions}",
+        ]
+        options: Options = payer | {"purpose": expert.options.get("purpose") or "subagent"}
+        with metered() as meter:
+            try:
+                reply = await expert.arun("\n\n".join(sections), **options)
+            except Error as problem:
+                return SubtaskResult(subtask, error=str(problem), cost=total_cost(meter.attempts))
+        error = None if reply.stop == "stop" else f"The answer ended with {reply.stop}."
+        return SubtaskResult(subtask, reply.text, error, reply.model, total_cost(meter.attempts))
 
 
-def _report(part: Part) -> str:
-    heading = f"{part.subtask.id}, by {part.subtask.expert}: {part.subtask.instructions}"
-    return wrap_in_tag("result", heading, [*([f"FAILED: {part.error}"] if part.error else []), part.text])
+def _name_experts(experts: Sequence[Agent[Any]]) -> dict[str, Agent[Any]]:
+    """Key the experts by their names. Those that share a name get their number added to it."""
+    counts = Counter(expert.name for expert in experts)
+    return {
+        expert.name if counts[expert.name] == 1 else f"{expert.name}_{number}": expert
+        for number, expert in enumerate(experts, 1)
+    }
+
+
+def _quote_result(result: SubtaskResult) -> str:
+    subtask = result.subtask
+    heading = f"{subtask.id}, by {subtask.expert}: {subtask.instructions}"
+    failure = [f"FAILED: {result.error}"] if result.error else []
+    return wrap_in_tag("result", heading, [*failure, result.text])

@@ -138,7 +138,7 @@ class Turn:
                 raise InputError(f"No tool call in this session has the id {result.call_id!r}.")
 
     async def _step(self) -> Reply | None:
-        """Call the model once, store its reply, and run the tools that it asks for. Return a reply if the turn is over."""
+        """Call the model once, store its reply, and run its tools. Return a reply only if the turn is over."""
         request = self._build_request()
         snapshot = self._snapshot
         window = SessionWindow(snapshot.state.window, snapshot.state.summary, snapshot.cache, self._settings.counter)

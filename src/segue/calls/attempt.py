@@ -42,7 +42,7 @@ class ActiveAttempt(Struct):
         self.record.changes += tuple(changes)
 
     def add_raw_fields(self, body: Json, passthrough: Passthrough | None, is_callers_format: bool) -> Json:
-        """Lay the `extra` option over a body, and under that a caller's unknown fields, if the body is in its format."""
+        """Add to a body the caller's unknown fields, if it is in the caller's format, and then the `extra` option."""
         unknown_fields = passthrough.fields if passthrough else {}
         if is_callers_format:
             body = merge(body, unknown_fields)

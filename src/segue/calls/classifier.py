@@ -18,7 +18,7 @@ _MAX_CHARACTERS = 4000
 
 
 async def classify(request: BaseRequest[Any], context: CallContext, text: str, labels: dict[str, str]) -> str | None:
-    """Find the label that fits a request's text. The answer is `none` if no one label does, and None after a failure."""
+    """Find the label that fits a request's text. It is `none` if no one label fits, and None after a failure."""
     if request.purpose == "classify":  # The classifier's own route may have labels, and must not ask itself.
         return None
     descriptions = "\n".join(f"{label}: {description}" for label, description in labels.items())

@@ -16,8 +16,8 @@ Output = TypeVar("Output", bound=CallResult)
 class Operation(Protocol[Input, Output]):
     """One call of one kind, such as chat. It is made from the request, the plan and the context.
 
-    `execute` calls `prepare` once. Then, until `is_finished`, the attempt loop calls `send` at one target after another,
-    and the answer goes to `accept`. At last `build_result` gives what the caller gets.
+    `execute` calls `prepare` once. Then, until `is_finished`, the attempt loop calls `send` at one target after
+    another, and the answer goes to `accept`. At last `build_result` gives what the caller gets.
 
     Inherit from this class to get the methods that have a default.
     """
@@ -56,7 +56,7 @@ class Operation(Protocol[Input, Output]):
         """
 
     async def recover(self, target: Target, error: ProviderError) -> bool:
-        """Learn from a failed attempt. Return True if the request is now a different one, and so worth sending again."""
+        """Learn from a failed attempt. Return True if the request has changed, and so is worth sending again."""
         return False
 
     def list_private_texts(self) -> Iterable[str]:

@@ -5,34 +5,51 @@ import atexit
 import contextlib
 import functools
 import os
+import sys
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from segue.core.errors import Error
 
 T = TypeVar("T")
-S = TypeVar("S")
+Owner = TypeVar("Owner")
 P = ParamSpec("P")
+
+_CLEANUP_TIMEOUT = 5
+"""Seconds to wait for cancelled work to clean up, and for connections to close at the program's end."""
 
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
-_inherited: list[object] = []
+_inherited_loops: list[object] = []
 """What a forked child has from its parent. Freeing it would shut sockets that the parent still uses."""
 
 
 def background_loop() -> asyncio.AbstractEventLoop:
-    """The process's background loop, started on first use."""
+    """Get the process's background loop, which is started on first use."""
     global _loop
     with _lock:
         if _loop is None:
-            _loop = asyncio.new_event_loop()
+            _loop = _create_loop()
             threading.Thread(target=_loop.run_forever, name="segue", daemon=True).start()
         return _loop
 
 
+def is_background_loop(loop: asyncio.AbstractEventLoop) -> bool:
+    """Tell whether a loop is this process's background loop."""
+    return loop is _loop
+
+
+def _create_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":  # uvloop does not run there.
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
+
+
 class BackgroundTask(Generic[T]):
-    """A coroutine running on the background loop, with the caller's context variables."""
+    """A coroutine that runs on the background loop, with the caller's context variables."""
 
     def __init__(self, work: Coroutine[Any, Any, T]) -> None:
         self._loop = _loop or background_loop()
@@ -48,7 +65,7 @@ class BackgroundTask(Generic[T]):
         self._task.add_done_callback(lambda _: self._running.release())
 
     def result(self) -> T:
-        """Wait for the end. Ctrl-C cancels the work before it goes on up."""
+        """Wait for the result. Ctrl-C cancels the work before it is raised."""
         try:
             with self._running:
                 pass
@@ -60,31 +77,31 @@ class BackgroundTask(Generic[T]):
     def cancel(self) -> None:
         """Stop the work, and wait until it has cleaned up."""
         self._loop.call_soon_threadsafe(lambda: self._task.cancel())
-        if asyncio._get_running_loop() is not self._loop and self._running.acquire(timeout=5):
-            self._running.release()
-            if not self._task.cancelled():
-                self._task.exception()  # The caller has left; this stops asyncio from logging it.
+        if asyncio._get_running_loop() is self._loop or not self._running.acquire(timeout=_CLEANUP_TIMEOUT):
+            return
+        self._running.release()
+        if not self._task.cancelled():
+            self._task.exception()  # The caller has left. Reading the exception keeps asyncio from logging it.
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine from sync code."""
+    """Run a coroutine from sync code, and return its result."""
     return BackgroundTask(work).result()
 
 
-async def on_background(work: Coroutine[Any, Any, T]) -> T:
-    """Await a coroutine that must run on the background loop, from any loop."""
+async def run_in_background(work: Coroutine[Any, Any, T]) -> T:
+    """Await, from any loop, a coroutine that must run on the background loop."""
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, background_loop()))
 
 
-def sync(method: Callable[Concatenate[S, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[S, P], T]:
-    """The sync twin of an async method, with its signature and docstring."""
+def sync(method: Callable[Concatenate[Owner, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[Owner, P], T]:
+    """Make the sync twin of an async method, with its signature and docstring, as in `send = sync(asend)`."""
 
-    def twin(self: S, /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def twin(self: Owner, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return run(method(self, *args, **kwargs))
 
+    functools.update_wrapper(twin, method, assigned=["__doc__"])
     twin.__name__ = twin.__qualname__ = method.__name__.removeprefix("a")
-    twin.__doc__ = method.__doc__
-    twin.__wrapped__ = method  # type: ignore[attr-defined]
     return twin
 
 
@@ -109,60 +126,9 @@ async def cancel_and_wait(*tasks: asyncio.Task[Any]) -> None:
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
-class PerLoop(Generic[T]):
-    """A resource that belongs to an event loop, such as a connection pool: one for each loop, closed with it."""
-
-    def __init__(self, create: Callable[[], T], close: Callable[[T], Awaitable[object]]) -> None:
-        self._create, self._close = create, close
-        self._held: dict[asyncio.AbstractEventLoop, tuple[T, AsyncGenerator[None, None], int]] = {}
-
-    async def get(self) -> T:
-        loop = asyncio.get_running_loop()
-        held = self._held.get(loop)
-        if held is None:
-            resource = self._create()
-            held = self._held[loop] = (resource, self._keeper(resource, self._close, self._held), os.getpid())
-            await anext(held[1])
-        return held[0]
-
-    @staticmethod
-    async def _keeper(
-        resource: T, close: Callable[[T], Awaitable[object]], held: dict[asyncio.AbstractEventLoop, Any]
-    ) -> AsyncGenerator[None, None]:
-        # asyncio has no hook for a loop's end, but `asyncio.run` closes the async generators that are still open.
-        loop, key = asyncio.get_running_loop(), id(resource)
-        _open[key] = resource
-        try:
-            yield
-        finally:
-            held.pop(loop, None)
-            await close(resource)
-            _open.pop(key, None)
-
-    async def close(self) -> None:
-        """Close the resource of every loop that is still running."""
-        for loop, (_, keeper, pid) in list(self._held.items()):
-            if loop is asyncio.get_running_loop():
-                await keeper.aclose()
-            elif loop.is_running() and pid == os.getpid():
-                closing = asyncio.run_coroutine_threadsafe(keeper.aclose(), loop)
-                if loop is _loop:  # Any other loop may be the one that is blocked in a sync `close`.
-                    await asyncio.wrap_future(closing)
-
-
-_open: dict[int, object] = {}
-"""Keeps each resource whole until its keeper has closed it, even if the garbage collector takes its owner."""
-
-
-def _after_fork() -> None:
-    global _lock, _loop
-    _inherited.append(_loop)
-    _lock, _loop = threading.Lock(), None
-
-
 @functools.cache
 def at_exit(finish: Callable[[], None]) -> None:
-    """Have `finish` run once when the program ends, while threads and executors, which name look-ups need, still work.
+    """Have `finish` run once when the program ends, while threads and executors still work, as name lookups need.
 
     What is registered last runs first.
     """
@@ -173,11 +139,18 @@ def at_exit(finish: Callable[[], None]) -> None:
 
 
 @atexit.register
-def _shut_down() -> None:
+def _close_background_resources() -> None:
     if _loop is not None:
         with contextlib.suppress(TimeoutError):
-            asyncio.run_coroutine_threadsafe(_loop.shutdown_asyncgens(), _loop).result(5)
+            asyncio.run_coroutine_threadsafe(_loop.shutdown_asyncgens(), _loop).result(_CLEANUP_TIMEOUT)
+
+
+def _reset_after_fork() -> None:
+    global _lock, _loop
+    _inherited_loops.append(_loop)
+    _lock = threading.Lock()
+    _loop = None
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_reset_after_fork)

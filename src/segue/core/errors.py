@@ -2,17 +2,20 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-if TYPE_CHECKING:
-    from segue.core.replies import Attempt
+from segue.core.records import Attempt
+
+_MAX_LISTED_ERROR = 200
+"""Characters of each attempt's error that an error's text shows."""
+_MAX_LISTED_CHOICES = 39
 
 
 class Error(Exception):
     """The base of every error that Segue raises. `attempts` lists what was tried before it."""
 
     kind: ClassVar[str] = "error"
-    attempts: "tuple[Attempt, ...]" = ()
+    attempts: tuple[Attempt, ...] = ()
 
 
 class ConfigError(Error):
@@ -53,7 +56,14 @@ class StoreError(Error):
 
 
 class ProviderError(Error):
-    """A provider refused or failed a call. `message` is in its own words, less any key."""
+    """A provider refused or failed a call.
+
+    Attributes:
+        message: The provider's own words, without any key or quoted prompt.
+        status: The HTTP status, if a response came.
+        retry_after: The seconds that the provider asks us to wait, if it does.
+        model: The `provider/model` that was called.
+    """
 
     kind = "provider"
     advice: ClassVar[str] = ""
@@ -66,11 +76,16 @@ class ProviderError(Error):
         self.model = ""
 
     def __str__(self) -> str:
-        source = f"{self.model}{f' ({self.status})' if self.status else ''}: " if self.model else ""
-        wait = f" It asks for a wait of {self.retry_after:.0f} s." if (self.retry_after or 0) >= 1 else ""
-        lines = [f"{source}{self.message.rstrip('. ')}.{wait} {self.advice}".rstrip()]
+        text = f"{self.message.rstrip('. ')}."
+        if self.model:
+            source = f"{self.model} ({self.status})" if self.status else self.model
+            text = f"{source}: {text}"
+        if self.retry_after is not None and self.retry_after >= 1:
+            text += f" It asks for a wait of {self.retry_after:.0f} s."
+        lines = [f"{text} {self.advice}".rstrip()]
         if len(self.attempts) > 1:
-            lines += [f"  {n}. {a.model}: {a.outcome}: {a.error[:200]}" for n, a in enumerate(self.attempts, 1)]
+            for number, attempt in enumerate(self.attempts, 1):
+                lines.append(f"  {number}. {attempt.model}: {attempt.outcome}: {attempt.error[:_MAX_LISTED_ERROR]}")
         return "\n".join(lines)
 
 
@@ -145,4 +160,4 @@ def suggest(name: object, known: Iterable[str], count: int = 1) -> str:
     known = sorted(known)
     if nearest := difflib.get_close_matches(str(name), known, n=count):
         return f" Did you mean {' or '.join(nearest)}?"
-    return f" Choose from: {', '.join(known)}." if 0 < len(known) < 40 else ""
+    return f" Choose from: {', '.join(known)}." if 0 < len(known) <= _MAX_LISTED_CHOICES else ""

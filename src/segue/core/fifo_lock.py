@@ -1,4 +1,4 @@
-"""Waiting in turn, across threads and event loops."""
+"""A fair lock that works across threads and event loops."""
 
 import asyncio
 import contextlib
@@ -10,29 +10,31 @@ from segue.core.bridge import wake
 
 
 class FifoLock:
-    """A first-come, first-served lock. A waiter that is cancelled simply leaves the line."""
+    """A first-come, first-served lock. A waiter that is cancelled simply leaves the queue."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._waiters: OrderedDict[asyncio.Future[None], None] = OrderedDict()
+        self._queue: OrderedDict[asyncio.Future[None], None] = OrderedDict()
+        """The holder, then the waiters."""
 
     def __len__(self) -> int:
-        """How many are in line, with the one whose turn it is."""
-        return len(self._waiters)
+        """Count the waiters, with the holder."""
+        return len(self._queue)
 
     @contextlib.asynccontextmanager
     async def hold(self) -> AsyncIterator[None]:
-        place = asyncio.get_running_loop().create_future()
+        """Wait for the lock, and hold it for the block."""
+        waiter = asyncio.get_running_loop().create_future()
         with self._lock:
-            self._waiters[place] = None
-            first = len(self._waiters) == 1
+            self._queue[waiter] = None
+            is_first = len(self._queue) == 1
         try:
-            if not first:
-                await place
+            if not is_first:
+                await waiter
             yield
         finally:
             with self._lock:
-                led = next(iter(self._waiters)) is place
-                del self._waiters[place]
-                if led and self._waiters:
-                    wake(next(iter(self._waiters)))
+                was_holder = next(iter(self._queue)) is waiter
+                del self._queue[waiter]
+                if was_holder and self._queue:
+                    wake(next(iter(self._queue)))

@@ -1,4 +1,4 @@
-"""Circuit breakers: for outages per endpoint, for a refused key or no credit per key, for rate limits per key and model.
+"""Circuit breakers: per endpoint for outages, per key for refusals and credit, per key and model for rate limits.
 
 Each of those is a scope, and a scope in trouble has a cooldown. Times are the event loop's, which is `time.monotonic`
 in every thread.

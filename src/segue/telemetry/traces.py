@@ -17,7 +17,7 @@ from segue.core.messages import Message, Reasoning, Text, ToolCall, ToolResult
 from segue.core.replies import Attempt, CallResult, Reply
 from segue.core.requests import BaseRequest, messages_of
 
-_PROVIDERS = {
+_PROVIDER_NAMES = {
     "gemini": "gcp.gemini",
     "vertex": "gcp.vertex_ai",
     "bedrock": "aws.bedrock",
@@ -25,27 +25,34 @@ _PROVIDERS = {
     "xai": "x_ai",
     "moonshot": "moonshot_ai",
 }
-_REQUEST = {"max_tokens": "max_tokens", "temperature": "temperature", "top_p": "top_p", "reasoning": "reasoning.level"}
-_USAGE = {
+_OPTION_ATTRIBUTES = {
+    "max_tokens": "max_tokens",
+    "temperature": "temperature",
+    "top_p": "top_p",
+    "reasoning": "reasoning.level",
+}
+_USAGE_ATTRIBUTES = {
     "input": "input_tokens",
     "output": "output_tokens",
     "cache_read": "cache_read.input_tokens",
     "cache_write": "cache_write.input_tokens",
     "reasoning": "reasoning.output_tokens",
 }
-_OFF: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
+_NO_SPAN: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
 
 
-def _on() -> bool:
+def _is_tracing() -> bool:
     return "opentelemetry.trace" in sys.modules
 
 
 @contextlib.contextmanager
-def _span(name: str, attributes: dict[str, Any], client: bool = False) -> Iterator[Any]:
-    trace, span = sys.modules["opentelemetry.trace"], None
+def _open_span(name: str, attributes: dict[str, Any], is_client: bool = False) -> Iterator[Any]:
+    """Open a span for the block. It yields None if nothing records the span."""
+    trace = sys.modules["opentelemetry.trace"]
+    span = None
     with contextlib.suppress(Exception):  # A broken span processor must not fail the call.
-        kind = trace.SpanKind.CLIENT if client else trace.SpanKind.INTERNAL
-        span = trace.get_tracer("segue").start_span(name, kind=kind, attributes=_present(attributes))
+        kind = trace.SpanKind.CLIENT if is_client else trace.SpanKind.INTERNAL
+        span = trace.get_tracer("segue").start_span(name, kind=kind, attributes=_drop_none(attributes))
     if span is None or not span.is_recording():
         yield None
         return
@@ -55,23 +62,23 @@ def _span(name: str, attributes: dict[str, Any], client: bool = False) -> Iterat
             yield span
     except Exception as problem:
         if hasattr(problem, "kind"):
-            _failed(span, problem.kind)
+            _mark_failed(span, problem.kind)
         raise
     finally:
         with contextlib.suppress(Exception):
             span.end()
 
 
-def _present(attributes: dict[str, Any]) -> dict[str, Any]:
+def _drop_none(attributes: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value is not None}
 
 
-def _failed(span: Any, kind: str) -> None:
+def _mark_failed(span: Any, kind: str) -> None:
     span.set_attribute("error.type", kind)
     span.set_status(sys.modules["opentelemetry.trace"].StatusCode.ERROR)
 
 
-def _with_content() -> bool:
+def _captures_content() -> bool:
     return os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "").lower() in (
         "true",
         "span_only",
@@ -80,33 +87,37 @@ def _with_content() -> bool:
 
 
 def agent_span(name: str | None, session: str) -> contextlib.AbstractContextManager[Any]:
-    """The span of a session's or an agent's turn."""
-    if not _on():
-        return _OFF
+    """Open the span of a session's or an agent's turn."""
+    if not _is_tracing():
+        return _NO_SPAN
     attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name, "gen_ai.conversation.id": session}
-    return _span(f"invoke_agent {name or ''}".strip(), attributes)
+    return _open_span(f"invoke_agent {name or ''}".strip(), attributes)
 
 
 def call_span(
     call_id: str, operation: str, request: BaseRequest[Any], route: str, provider: str, is_streamed: bool
 ) -> contextlib.AbstractContextManager[Any]:
     """Open the span of one call, over all of its attempts."""
-    if not _on():
-        return _OFF
-    attributes = {f"gen_ai.request.{name}": request.options.get(option) for option, name in _REQUEST.items()} | {
+    if not _is_tracing():
+        return _NO_SPAN
+    attributes = {
+        f"gen_ai.request.{name}": request.options.get(option) for option, name in _OPTION_ATTRIBUTES.items()
+    } | {
         "gen_ai.operation.name": operation,
-        "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
+        "gen_ai.provider.name": _PROVIDER_NAMES.get(provider, provider),
         "gen_ai.request.model": route,
         "gen_ai.request.stream": is_streamed,
         "gen_ai.conversation.id": request.session,
         "segue.call_id": call_id,
         "segue.purpose": request.purpose,
     }
-    if _with_content():
+    if _captures_content():
         system = [{"type": "text", "content": request.options.get("system", "")}]
         attributes["gen_ai.system_instructions"] = dumps(system).decode()
-        attributes["gen_ai.input.messages"] = _messages(messages_of(request) or [Message.of("user", request.text)])
-    return _span(f"{operation} {route}", attributes, client=True)
+        attributes["gen_ai.input.messages"] = _encode_messages(
+            messages_of(request) or [Message.of("user", request.text)]
+        )
+    return _open_span(f"{operation} {route}", attributes, is_client=True)
 
 
 def finish_call_span(span: Any, result: CallResult) -> None:
@@ -115,63 +126,74 @@ def finish_call_span(span: Any, result: CallResult) -> None:
     provider, _, model = result.model.partition("/")
     attributes: dict[str, Any] = {
         f"gen_ai.usage.{name}": sum(getattr(record.usage, field) for record in records)
-        for field, name in _USAGE.items()
+        for field, name in _USAGE_ATTRIBUTES.items()
     }
-    attributes["gen_ai.provider.name"] = _PROVIDERS.get(provider, provider)
+    attributes["gen_ai.provider.name"] = _PROVIDER_NAMES.get(provider, provider)
     attributes["gen_ai.response.model"] = model
     if answered := next((record for record in records if record.outcome == "ok"), None):
         attributes["gen_ai.response.time_to_first_chunk"] = answered.first_output
         attributes["gen_ai.conversation.compacted"] = answered.compacted or None
     if isinstance(result, Reply):
         attributes["gen_ai.response.finish_reasons"] = [result.stop]
-        attributes["gen_ai.output.messages"] = _messages([result.message]) if _with_content() else None
-    span.set_attributes(_present(attributes))
+        attributes["gen_ai.output.messages"] = _encode_messages([result.message]) if _captures_content() else None
+    span.set_attributes(_drop_none(attributes))
 
 
 def attempt_span(model: str) -> contextlib.AbstractContextManager[Any]:
-    """The span of one attempt."""
-    return _span(f"attempt {model}", {}) if _on() else _OFF
+    """Open the span of one attempt."""
+    return _open_span(f"attempt {model}", {}) if _is_tracing() else _NO_SPAN
 
 
 def finish_attempt_span(span: Any, record: Attempt, base_url: str) -> None:
+    """Put an attempt's record on its span."""
     url = urlsplit(base_url)
-    host, port = url.hostname, url.port or (443 if url.scheme == "https" else 80)
-    fields = {f"segue.{name}": getattr(record, name) for name in ("model", "instance", "number", "outcome", "cost")}
-    address = {"server.address": host, "server.port": port, "http.response.status_code": record.status}
-    span.set_attributes(_present(fields | address | {"segue.changes": [change.kind for change in record.changes]}))
+    default_port = 443 if url.scheme == "https" else 80
+    attributes = {
+        "segue.call_id": record.call_id,
+        "segue.model": record.model,
+        "segue.instance": record.instance,
+        "segue.number": record.number,
+        "segue.outcome": record.outcome,
+        "segue.cost": record.cost,
+        "segue.changes": [change.kind for change in record.changes],
+        "server.address": url.hostname,
+        "server.port": url.port or default_port,
+        "http.response.status_code": record.status,
+    }
+    span.set_attributes(_drop_none(attributes))
     if record.failed:
-        _failed(span, record.outcome)
+        _mark_failed(span, record.outcome)
 
 
 def tool_span(call: ToolCall) -> contextlib.AbstractContextManager[Any]:
-    """The span of one tool's run."""
-    if not _on():
-        return _OFF
+    """Open the span of one tool's run."""
+    if not _is_tracing():
+        return _NO_SPAN
     attributes = {
         "operation.name": "execute_tool",
         "tool.name": call.name,
         "tool.call.id": call.id,
         "tool.type": "function",
     }
-    if _with_content():
+    if _captures_content():
         attributes["tool.call.arguments"] = dumps(call.arguments).decode()
-    return _span(f"execute_tool {call.name}", {f"gen_ai.{name}": value for name, value in attributes.items()})
+    return _open_span(f"execute_tool {call.name}", {f"gen_ai.{name}": value for name, value in attributes.items()})
 
 
 def finish_tool_span(span: Any, result: ToolResult) -> None:
+    """Put a tool's result on its span."""
     if result.is_error:
-        _failed(span, "tool_error")
-    if _with_content():
+        _mark_failed(span, "tool_error")
+    if _captures_content():
         span.set_attribute("gen_ai.tool.call.result", result.text)
 
 
-def _messages(messages: Sequence[Message]) -> str:
-    return dumps(
-        [{"role": message.role, "parts": [_part(part) for part in message.parts]} for message in messages]
-    ).decode()
+def _encode_messages(messages: Sequence[Message]) -> str:
+    described = [{"role": message.role, "parts": list(map(_describe_part, message.parts))} for message in messages]
+    return dumps(described).decode()
 
 
-def _part(part: msgspec.Struct) -> dict[str, Any]:
+def _describe_part(part: msgspec.Struct) -> dict[str, Any]:
     if isinstance(part, Text | Reasoning):
         return {"type": "text" if isinstance(part, Text) else "reasoning", "content": part.text}
     if isinstance(part, ToolCall):

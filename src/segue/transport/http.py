@@ -8,8 +8,8 @@ import aiohttp
 from msgspec import Struct
 from yarl import URL
 
-from segue.core.bridge import PerLoop
 from segue.core.errors import ConfigError, NetworkError
+from segue.core.per_loop import PerLoop
 from segue.core.secret import Secret, redact
 from segue.transport.large_body import LargeBody
 from segue.transport.tls import get_tls_context

@@ -1,4 +1,4 @@
-"""The kinds of call. To add one, write its request, its result and its `Operation` in a file here, and list it below."""
+"""The kinds of call. To add one, write its request, its result and its `Operation` in a file here, and list it."""
 
 from collections.abc import Callable
 from typing import Any

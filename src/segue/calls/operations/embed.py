@@ -85,7 +85,7 @@ class EmbedOperation(Operation[EmbedRequest, Embeddings]):
         """How many texts were longer than the model reads: in the last request, and in all."""
 
     async def prepare(self) -> None:
-        """Keep only the instances of the route's first model: if a pool's turn chose it, two calls might not compare."""
+        """Keep only the instances of the route's first model: the vectors of two calls must compare."""
         plan = self._plan
         first = self._context.snapshot.router.routes.find_first_listed(plan.route.rpartition(">")[2])
         self._model = first.name if first and first in plan.targets else plan.first.name

@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, TypeVar
 
-from segue.core.bridge import PerLoop
 from segue.core.extras import require
+from segue.core.per_loop import PerLoop
 from segue.core.secret import Secret
 from segue.storage.connections.database import Database, Mode, Row, Work
 from segue.storage.connections.failures import translate_errors

@@ -3,8 +3,8 @@
 import asyncio
 from typing import Any
 
-from segue.core.bridge import PerLoop
 from segue.core.extras import require
+from segue.core.per_loop import PerLoop
 from segue.core.secret import Secret
 from segue.storage.connections.failures import translate_errors
 

@@ -44,7 +44,7 @@ async def count_exactly(window: WindowManager, fitted: FittedHistory, target: Ta
 
 @functools.cache
 def load_counter(name: str) -> Counter:
-    """Load the counter `tiktoken:ENCODING` or `tokenizers:REPO_OR_FILE`. Both download their vocabulary on first use."""
+    """Load the counter `tiktoken:ENCODING` or `tokenizers:REPO_OR_FILE`. Each downloads its vocabulary once."""
     library, _, vocabulary = name.partition(":")
     if library not in ("tiktoken", "tokenizers") or not vocabulary:
         raise ConfigError(f"Unknown counter {name!r}. Use provider, tiktoken:ENCODING or tokenizers:REPO_OR_FILE.")

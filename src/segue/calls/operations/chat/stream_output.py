@@ -44,7 +44,7 @@ class StreamOutput:
             await self._sink.send(events)
 
     async def finish(self, events: list[Event], parts: tuple[Part, ...]) -> tuple[Part, ...]:
-        """Pass on an attempt's last events. Return its parts, with the text of any broken attempt that it carried on."""
+        """Pass on an attempt's last events. Return its parts, with the text of any attempt that it carries on."""
         # The reply's own calls may become a session's history, so the consumer gets copies.
         await self.send([copy_call(event) if type(event) is ToolCall else event for event in events], is_last=True)
         return self.continuation.join_parts(parts) if self.continuation else parts

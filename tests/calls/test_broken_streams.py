@@ -3,11 +3,11 @@
 import asyncio
 
 import pytest
+from tests.calls.test_retries import outcomes
 
 import segue
 from segue import Restart, TextDelta
 from tests.clock import now, on_injected_time
-from tests.routing.test_retries import outcomes
 from tests.upstream import HANG, RESET, STOP, Response, Upstream, delta, fail, says, sse
 
 PINGS = [b": ping\n\n", 5] * 200
