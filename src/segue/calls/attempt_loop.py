@@ -56,8 +56,9 @@ class AttemptLoop(Generic[Output]):
         self._runtime = runtime = context.runtime
         self._now = asyncio.get_running_loop().time
         self._deadline = self._now() + context.deadline
+        announce_wait = functools.partial(_announce_wait, context, plan)
         self._admission = Admission(
-            runtime.health, runtime.coordinator, self._deadline, self._estimate_tokens, self._announce_wait
+            runtime.health, runtime.coordinator, self._deadline, operation.estimate_usage, announce_wait
         )
         self._candidates = self._list_candidates()
         self._attempts_left = context.max_attempts
@@ -116,7 +117,7 @@ class AttemptLoop(Generic[Output]):
         except (ProviderError, ConfigError, UnpricedError) as problem:
             error = problem
         finally:
-            await self._admission.release(slot, record.usage.input + record.usage.output, attempt.pause)
+            await self._admission.release(slot, record.usage.total, attempt.pause)
         await self._handle_failure(slot.target, error)
         raise _TryAgain
 
@@ -254,15 +255,12 @@ class AttemptLoop(Generic[Output]):
         for meter in self._context.payer.meters:
             meter.attempts.append(record)
 
-    def _estimate_tokens(self, target: Target) -> int:
-        usage = self._operation.estimate_usage(target)
-        return usage.input + usage.output
 
-    async def _announce_wait(self, seconds: float, cause: str) -> None:
-        route = self._plan.route
-        reason = cause.replace("_", " ")
-        fields = {"event": "wait", "call_id": self._context.id, "route": route, "seconds": seconds, "cause": cause}
-        level = logging.WARNING if seconds >= _LONG_WAIT and cause != OWN_LIMITS else logging.INFO
-        log.log(level, "Waiting %.1f s for %s (%s).", seconds, route, reason, extra={"segue": fields})
-        if self._context.sink:
-            await self._context.sink.send([Wait(seconds, reason)])
+async def _announce_wait(context: CallContext, plan: Plan, seconds: float, cause: str) -> None:
+    """Tell the log, and a stream's consumer, that nothing can be tried for a while."""
+    reason = cause.replace("_", " ")
+    fields = {"event": "wait", "call_id": context.id, "route": plan.route, "seconds": seconds, "cause": cause}
+    level = logging.WARNING if seconds >= _LONG_WAIT and cause != OWN_LIMITS else logging.INFO
+    log.log(level, "Waiting %.1f s for %s (%s).", seconds, plan.route, reason, extra={"segue": fields})
+    if context.sink:
+        await context.sink.send([Wait(seconds, reason)])

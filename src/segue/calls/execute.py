@@ -106,6 +106,6 @@ async def _collect_answers(
 
 def _add_accounts(result: Result, answers: list[Result], records: list[Attempt], call_id: str) -> Result:
     """Give a result the call's id, the usage and changes of all answers, and the cost and records of all attempts."""
-    usage = functools.reduce(operator.add, [answer.usage for answer in answers] or [result.usage])
-    changes = merge_changes([answer.changes for answer in answers] + [result.changes])
+    usage = functools.reduce(operator.add, [answer.usage for answer in answers]) if answers else result.usage
+    changes = merge_changes(*[answer.changes for answer in answers], result.changes)
     return replace(result, id=call_id, usage=usage, changes=changes, cost=total_cost(records), attempts=tuple(records))

@@ -20,6 +20,11 @@ class Usage(Struct, frozen=True, gc=False):
     estimated: bool = False
     """Whether these are Segue's estimates, because the provider gave no count, as with a cut stream."""
 
+    @property
+    def total(self) -> int:
+        """The input and the output together."""
+        return self.input + self.output
+
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             self.input + other.input,
@@ -96,6 +101,6 @@ def total_cost(attempts: Iterable[Attempt]) -> float | None:
     return round(total, COST_DIGITS)
 
 
-def merge_changes(groups: Iterable[tuple[Change, ...]]) -> tuple[Change, ...]:
+def merge_changes(*groups: tuple[Change, ...]) -> tuple[Change, ...]:
     """Join the changes of several requests. One that they have in common is listed once."""
     return tuple(dict.fromkeys(itertools.chain(*groups)))

@@ -85,6 +85,6 @@ def merge_replies(earlier: Reply | None, reply: Reply) -> Reply:
     if earlier is None:
         return reply
     attempts = earlier.attempts + reply.attempts
-    changes = merge_changes([earlier.changes, reply.changes])
+    changes = merge_changes(earlier.changes, reply.changes)
     usage = earlier.usage + reply.usage
     return replace(reply, usage=usage, cost=total_cost(attempts), changes=changes, attempts=attempts)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from segue.core import errors
 from segue.core.errors import Error
+from segue.core.records import Usage
 from segue.routing.candidates import PROBE_POLL, Candidates
 from segue.routing.coordinator import RedisCoordinator
 from segue.routing.health import Cooldown, Health, ScopedCooldown
@@ -45,7 +46,7 @@ class Admission:
         health: The client's breakers.
         coordinator: Shares the breakers with other processes, where the config has Redis.
         deadline: The time of the event loop after which no attempt begins.
-        estimate_tokens: Tells how many tokens an attempt at a target will take of its limits.
+        estimate_usage: Tells how many tokens an attempt at a target will take of its limits.
         announce_wait: Is called before each wait.
     """
 
@@ -54,13 +55,13 @@ class Admission:
         health: Health,
         coordinator: RedisCoordinator | None,
         deadline: float,
-        estimate_tokens: Callable[[Target], int],
+        estimate_usage: Callable[[Target], Usage],
         announce_wait: AnnounceWait,
     ) -> None:
         self._health = health
         self._coordinator = coordinator
         self._deadline = deadline
-        self._estimate_tokens = estimate_tokens
+        self._estimate_usage = estimate_usage
         self._announce_wait = announce_wait
         self._now = asyncio.get_running_loop().time
 
@@ -94,7 +95,7 @@ class Admission:
         for target in targets:
             permit = None
             if target.limiter:
-                permit = await target.limiter.try_acquire(self._estimate_tokens(target))
+                permit = await target.limiter.try_acquire(self._estimate_usage(target).total)
                 if permit is None:
                     continue
             if slot := await self._pass_breaker(target, permit):
@@ -131,7 +132,7 @@ class Admission:
             await self._announce_wait(waits[target], OWN_LIMITS)
         try:
             async with asyncio.timeout_at(self._deadline):
-                permit = await target.limiter.acquire(self._estimate_tokens(target))
+                permit = await target.limiter.acquire(self._estimate_usage(target).total)
         except TimeoutError:
             raise errors.RateLimitError(f"The limits of {target.name} left no room within retry.deadline") from None
         return await self._pass_breaker(target, permit)
