@@ -66,8 +66,8 @@ def running(app):
 @pytest.fixture
 def serve(connect, monkeypatch):
     """Makes a gateway for a config, and gives an HTTP client for it that also has `segue` and `new_key`."""
-    for module in ("keys", "access"):
-        monkeypatch.setattr(f"segue.gateway.{module}.FRESH", 0.01)
+    for module in ("keys", "access.key_cache"):
+        monkeypatch.setattr(f"segue.gateway.{module}.KEY_CACHE_SECONDS", 0.01)
     with contextlib.ExitStack() as stack:
 
         def make(config, workers=1):

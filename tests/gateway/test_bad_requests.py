@@ -183,7 +183,7 @@ def test_bodies_and_queues_are_capped(serve, upstream):
 
 
 def test_bodies_count_as_they_come_and_one_that_never_begins_is_given_up(serve, upstream, monkeypatch):
-    monkeypatch.setattr("segue.gateway.http._UPLOAD_PAUSE", 0.5)
+    monkeypatch.setattr("segue.gateway.exchange._UPLOAD_TIMEOUT", 0.5)
     gateway = serve(upstream.config(gateway={"max_body": 1}))
     with contextlib.ExitStack() as stack:
 

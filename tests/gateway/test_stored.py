@@ -4,7 +4,7 @@ import openai
 import pytest
 
 from segue.core import bridge
-from segue.gateway.stored import forget_old
+from segue.gateway.inference.stored_responses import delete_old_responses
 from tests.endpoints import MODELS, config, refusals
 from tests.gateway.conftest import FORMATS, HELLO
 from tests.gateway.test_sdks import FUNCTION, SCHEMA
@@ -70,9 +70,9 @@ def test_previous_response_id_follows_and_branches(stream, serve, upstream, stor
     ask("three", previous_response_id=ask("two", previous_response_id=first))
     ask("other", previous_response_id=first, instructions="New.")
     assert list(map(said, upstream.seen[2:])) == [["one", "ok", "two", "ok", "three"], ["New.", "one", "ok", "other"]]
-    bridge.run(forget_old(gateway.segue.repository, 1))
+    bridge.run(delete_old_responses(gateway.segue.repository, 1))
     assert len(gateway.segue.sessions()) == 4
-    bridge.run(forget_old(gateway.segue.repository, 0))
+    bridge.run(delete_old_responses(gateway.segue.repository, 0))
     for gone in (first, ask("secret", store=False)):
         with pytest.raises(openai.BadRequestError, match="previous response was not found"):
             ask("more", previous_response_id=gone)

@@ -112,7 +112,7 @@ def test_a_huge_delta_is_sent_in_pieces(format, gateway, upstream):
 
 
 def test_a_slow_reader_holds_the_provider_back_and_one_that_never_reads_is_dropped(serve, upstream, monkeypatch):
-    monkeypatch.setattr("segue.gateway.relay._UNREAD", 0.5)
+    monkeypatch.setattr("segue.gateway.inference.stream._UNREAD_TIMEOUT", 0.5)
     gateway, sent = serve(upstream.config(gateway={"heartbeat": 0.1})), []
     chunk = sse(delta("x" * 100_000)).steps[0]
     upstream.will(Response((sent.append(n) or chunk for n in range(2000)), headers=sse().headers))

@@ -33,7 +33,7 @@ _COMMON_TEXT_FIELDS = frozenset("id type text data phase signature thoughtSignat
 """Fields that many parts have, and that are in none of those tables. Skipping them only saves time."""
 
 _PUBLIC_SCHEMES = ("http", "https", "data")
-_SCHEME = re.compile(r"\s*([a-zA-Z][\w+.-]*):")
+_SCHEME = re.compile(r"[a-zA-Z][\w+.-]*")
 _MAX_SCHEME_SHOWN = 20
 _MAX_PATH_LENGTH = 4096
 """A longer address without a scheme is not a path. It is the base64 that some providers take in place of a URL."""
@@ -97,9 +97,10 @@ def _check_value(value: Any, guarded: Mapping[str, str], allowed: Sequence[str])
 
 def _check_address(address: str, allowed: Sequence[str]) -> None:
     """Check the scheme of a URL. A provider on the operator's network would open any file or bucket that it names."""
-    match = _SCHEME.match(address)
-    if match:
-        scheme = match[1].lower()
+    colon = address.find(":")
+    before_colon = address[:colon].lstrip()[:_MAX_PATH_LENGTH] if colon >= 0 else ""
+    if _SCHEME.fullmatch(before_colon):
+        scheme = before_colon.lower()
     elif 0 < len(address) < _MAX_PATH_LENGTH:
         scheme = "file"
     else:

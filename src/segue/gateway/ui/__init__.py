@@ -1,0 +1,1 @@
+"""The web page for the operator: its files, and the endpoint that serves them."""
