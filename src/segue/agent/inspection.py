@@ -75,9 +75,9 @@ async def measure_context(runtime: Runtime, snapshot: SessionSnapshot, request: 
         "system": tokens.estimate_text(window.request.options.get("system") or ""),
         "tools": tokens.estimate_tools(request.tools),
         "summary": tokens.estimate_text(fitted.layout.note),
-        "recalled": fitted.recalled,
+        "recalled": fitted.recalled_tokens,
     }
     estimates["messages"] = max(fitted.tokens - sum(estimates.values()), 0)
-    scale = window.calibration(target.model).real(fitted.tokens) / max(fitted.tokens, 1)
+    scale = window.calibration(target.model).to_real(fitted.tokens) / max(fitted.tokens, 1)
     parts = {name: round(size * scale) for name, size in estimates.items()}
     return ContextUsage(target.name, target.model.facts.window, parts, len(snapshot.messages), fitted.left_out)

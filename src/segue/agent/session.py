@@ -225,7 +225,7 @@ class Session:
         snapshot = await self._read()
         is_long = len(snapshot.messages) > MANY_ITEMS
         estimate = await offload_if(is_long, tokens.estimate_request, self._build_request(snapshot))
-        return snapshot.state.window.anchor.real(estimate)
+        return snapshot.state.window.calibration.to_real(estimate)
 
     @property
     def tokens(self) -> int:

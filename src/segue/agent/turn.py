@@ -175,7 +175,7 @@ class Turn:
             reply = await execute(request, context)
         except Error:
             # The summary is paid for. If it covers only stored messages, it holds whatever is sent next.
-            if window.summary.upto <= len(self._snapshot.messages):
+            if window.summary.message_count <= len(self._snapshot.messages):
                 await self._repository.update(self._snapshot, replace(self._snapshot.state, summary=window.summary))
             raise
         self._reply = merge_replies(self._reply, reply)

@@ -8,32 +8,59 @@ from segue.handoff.repairs.parts import estimate_repaired
 from segue.handoff.window.shrink import mask_results
 
 
-class Sizes:
-    """One history as one model would see it, in estimated tokens."""
+class MessageSizes:
+    """The sizes of a history's messages as one model would get them, in estimated tokens."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.masked: list[Message] = []
-        """The history with its tool results masked."""
-        self._totals = [(0, 0, 0)]
-        """Before each message: the tokens, the tokens with results masked, and how many results that masks."""
+        self.masked_messages: dict[int, Message] = {}
+        """The masked form of each message that has one, by position."""
+        # Item n of each list is a total over the first n messages.
+        self._tokens = [0]
+        self._masked_tokens = [0]
+        self._masked_counts = [0]
 
-    def follow(self, history: Sequence[Message]) -> None:
-        """Take in what has been added to the history."""
-        for message in history[len(self.masked) :]:
-            short, (whole, least, count) = mask_results(message), self._totals[-1]
-            own = estimate_repaired(message, self.model)
-            less = own if short is message else estimate_repaired(short, self.model)
-            self._totals.append((whole + own, least + less, count + (short is not message)))
-            self.masked.append(short)
+    @property
+    def message_count(self) -> int:
+        """How many messages are measured."""
+        return len(self._tokens) - 1
 
-    def truncate(self, length: int) -> None:
-        del self.masked[length:], self._totals[length + 1 :]
+    def extend(self, history: Sequence[Message]) -> None:
+        """Measure the messages that have been added to the history."""
+        for position in range(self.message_count, len(history)):
+            message = history[position]
+            size = estimate_repaired(message, self.model)
+            masked_size = size
+            if masked := mask_results(message):
+                masked_size = estimate_repaired(masked, self.model)
+                self.masked_messages[position] = masked
+            self._tokens.append(self._tokens[-1] + size)
+            self._masked_tokens.append(self._masked_tokens[-1] + masked_size)
+            self._masked_counts.append(len(self.masked_messages))
 
-    def of(self, span: range, mask: bool = False) -> int:
-        """The tokens of the messages in a span."""
-        return self._totals[span.stop][mask] - self._totals[span.start][mask] if span else 0
+    def truncate(self, message_count: int) -> None:
+        """Forget all but the first messages."""
+        for position in range(message_count, self.message_count):
+            self.masked_messages.pop(position, None)
+        for totals in (self._tokens, self._masked_tokens, self._masked_counts):
+            del totals[message_count + 1 :]
 
-    def masks(self, span: range) -> int:
-        """How many results in a span would be masked."""
-        return self._totals[span.stop][2] - self._totals[span.start][2] if span else 0
+    def measure_message(self, position: int) -> int:
+        """Get the tokens of one message."""
+        return self._tokens[position + 1] - self._tokens[position]
+
+    def measure(self, span: range) -> int:
+        """Get the tokens of the messages in a span."""
+        return _sum_over(span, self._tokens)
+
+    def measure_masked(self, span: range) -> int:
+        """Get the tokens that the messages in a span take once their tool results are masked."""
+        return _sum_over(span, self._masked_tokens)
+
+    def count_masked(self, span: range) -> int:
+        """Count the messages in a span that masking changes."""
+        return _sum_over(span, self._masked_counts)
+
+
+def _sum_over(span: range, totals: list[int]) -> int:
+    return totals[span.stop] - totals[span.start] if span else 0

@@ -16,7 +16,7 @@ from segue.core.json import dumps
 from segue.core.views import View
 from segue.handoff import build_view
 from segue.handoff.quoting import quotable_text
-from segue.handoff.window import Counter, FittedHistory, HistoryCache, WindowManager
+from segue.handoff.window import Counter, ExactCounts, FittedHistory, HistoryCache, WindowManager
 from segue.routing.targets import Target
 from segue.transport.http import ConnectionPools
 
@@ -80,12 +80,13 @@ async def _ask_provider(view: View, target: Target, pools: ConnectionPools) -> i
 def _count_view(view: View, counter: Counter, cache: HistoryCache) -> int:
     """Count the text of a view. The chat template and media are still estimated."""
     total = sum(counter(dumps([tool.name, tool.description, tool.parameters]).decode()) for tool in view.tools)
-    known = cache.exact_counts.get(counter, {})
+    last_counts = cache.exact_counts
+    known = last_counts.tokens_by_text if last_counts.counter == counter else {}
     counts = {}
     for message in view.messages:
         text = quotable_text(message)
         counts[text] = known[text] if text in known else counter(text)
         beside_text = max(tokens.estimate_message(message) - tokens.estimate_text(text), 0)
         total += counts[text] + beside_text
-    cache.exact_counts = {counter: counts}
+    cache.exact_counts = ExactCounts(counter, counts)
     return total

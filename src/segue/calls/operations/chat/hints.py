@@ -8,9 +8,10 @@ from segue.calls.context import CallContext
 from segue.calls.operations.embed import EmbedRequest
 from segue.core.errors import Error
 from segue.core.extras import require
+from segue.core.offload import MANY_ITEMS, offload_if
 from segue.handoff.quoting import quotable_text
-from segue.handoff.recall.index import Index
-from segue.handoff.window import WindowManager
+from segue.handoff.recall.index import Passage
+from segue.handoff.window import PassageVectors, WindowManager
 
 log = logging.getLogger("segue")
 
@@ -32,33 +33,37 @@ async def add_hints(window: WindowManager, context: CallContext) -> None:
     question = quotable_text(window.request.messages[position]).strip()[:_MAX_QUESTION_CHARACTERS]
     if not question:
         return
-    index = await asyncio.to_thread(window.index_passages, position)
+    passages, vectors = await asyncio.to_thread(window.index_passages, position)
     try:
         async with asyncio.timeout(context.snapshot.config.sessions.summary_deadline):
             query = await context.side_call(EmbedRequest([question], is_query=True))
-            is_complete = await _embed_new_passages(index, query.model, context)
+            is_complete = await _embed_new_passages(passages, vectors, query.model, context)
     except (Error, TimeoutError) as problem:
         log.info("Recall goes by words alone, as embedding failed (%s).", type(problem).__name__)
         return
-    if is_complete and index.vectors:
-        if len(index.vectors) > _MAX_BLOCKS:
-            index.vectors = [numpy.concatenate(index.vectors)]
-        window.hints = _score_passages(index.vectors, query.vectors[0])
+    if not (is_complete and vectors.blocks):
+        return
+    is_slow = len(passages) > MANY_ITEMS
+    if len(vectors.blocks) > _MAX_BLOCKS:
+        vectors.blocks = [await offload_if(is_slow, numpy.concatenate, vectors.blocks)]
+    window.hints = await offload_if(is_slow, _score_passages, vectors.blocks, query.vectors[0])
 
 
-async def _embed_new_passages(index: Index, model: str, context: CallContext) -> bool:
+async def _embed_new_passages(
+    passages: list[Passage], vectors: PassageVectors, model: str, context: CallContext
+) -> bool:
     """Embed the passages that have no vector of this model yet. Tell whether all of them now have one."""
     numpy = require("numpy", "memory")
-    if index.embedder != model:
-        index.embedder = model
-        index.vectors = []
-    while (done := sum(map(len, index.vectors))) < len(index.passages):
-        texts = [passage.text for passage in index.passages[done : done + _PASSAGES_PER_CALL]]
+    if vectors.model != model:
+        vectors.model = model
+        vectors.blocks = []
+    while (done := sum(map(len, vectors.blocks))) < len(passages):
+        texts = [passage.text for passage in passages[done : done + _PASSAGES_PER_CALL]]
         embeddings = await context.side_call(EmbedRequest(texts))
         if embeddings.model != model:
             return False
         block = numpy.asarray(embeddings.vectors, "float32")
-        index.vectors.append(block / (numpy.linalg.norm(block, axis=1, keepdims=True) + _TINY))
+        vectors.blocks.append(block / (numpy.linalg.norm(block, axis=1, keepdims=True) + _TINY))
     return True
 
 

@@ -35,36 +35,38 @@ _MIN_TURNS_PER_CALL = 100
 _MAX_TURNS_PER_CALL = 100_000
 _MAX_TOOL_RESULT = 300
 _ROOM_FOR_REASONING = 4000
+_OVERRUN_SHARE = 1 / 4
+"""How far a writer may run over the size that it was asked for, before it is stopped."""
 
 
 async def extend_summary(
-    window: WindowManager, upto: int, near: Target, context: CallContext, always: bool = False
+    window: WindowManager, stop: int, near: Target, context: CallContext, always: bool = False
 ) -> None:
-    """Extend the window's summary over the messages before `upto`. What a failure leaves undone waits for next time.
+    """Extend the window's summary over the messages before `stop`. What a failure leaves undone waits for next time.
 
     Args:
         window: The history and its summary so far.
-        upto: The position of the first message that stays in view.
+        stop: The position of the first message that stays in view.
         near: The target that the summary is for. Its provider writes it, unless the config names a model.
         context: The context of the call that needs the summary.
         always: Extend the summary however little it lacks.
     """
     summary = window.session.summary
     limit = window.limit(near.model)
-    if summary.upto >= upto:
+    if summary.message_count >= stop:
         return
     # In a small window the cut moves at every turn, and a call for each would cost more than the turn.
-    backlog = window.request.messages[summary.upto : upto]
+    backlog = window.request.messages[summary.message_count : stop]
     if summary.text and not always and not _is_larger_than(backlog, limit * _BACKLOG_SHARE):
         return
     try:
         async with asyncio.timeout(context.snapshot.config.sessions.summary_deadline):
-            await _write_summary(window, upto, near, context)
+            await _write_summary(window, stop, near, context)
     except (Error, TimeoutError) as problem:
         log.info("The summary failed (%s), so the digest stands in for it.", type(problem).__name__)
 
 
-async def _write_summary(window: WindowManager, upto: int, near: Target, context: CallContext) -> None:
+async def _write_summary(window: WindowManager, stop: int, near: Target, context: CallContext) -> None:
     """Have a model rewrite the summary, once for each run of turns that fits its window."""
     limit = window.limit(near.model)
     size = max(min(int(limit * _SUMMARY_SHARE_OF_VIEW), _MAX_SUMMARY), _MIN_SUMMARY)
@@ -74,16 +76,16 @@ async def _write_summary(window: WindowManager, upto: int, near: Target, context
     await context.runtime.preparer.load_facts(writer)
 
     room = _MAX_TURNS_PER_CALL
-    while window.session.summary.upto < upto:
+    while window.session.summary.message_count < stop:
         summary = window.session.summary
         facts = writer.model.facts  # A refusal may have taught it a smaller window.
         writer_window = facts.max_input or facts.window or (limit if writer is near else _UNKNOWN_WINDOW)
         size = min(size, int(writer_window * _SUMMARY_SHARE_OF_WRITER))
         # The old summary and the new one both need room beside the turns.
         room = min(room, int(writer_window * _INPUT_SHARE_OF_WRITER) - 2 * size - tokens.estimate_text(prompt))
-        turns = _quote_turns(window.request.messages, summary.upto, upto, room)
+        turns = await asyncio.to_thread(_quote_turns, window.request.messages, summary.message_count, stop, room)
         text = f"{wrap_in_tag('notes', '', [clip_text(summary.text, size)])}\n{wrap_in_tag('turns', '', turns)}"
-        max_tokens = size + (_ROOM_FOR_REASONING if facts.thinks else size // 4)
+        max_tokens = size + (_ROOM_FOR_REASONING if facts.thinks else int(size * _OVERRUN_SHARE))
         try:
             reply = await context.side_call(side_request("summary", prompt, text, max_tokens), near, max_attempts=1)
         except ContextOverflowError:
@@ -94,7 +96,7 @@ async def _write_summary(window: WindowManager, upto: int, near: Target, context
         if not reply.text.strip():
             log.info("The summary came back empty, so the digest stands in for it.")
             return
-        window.session.summary = Summary(clip_text(reply.text.strip(), size), summary.upto + len(turns))
+        window.session.summary = Summary(clip_text(reply.text.strip(), size), summary.message_count + len(turns))
 
 
 def _is_larger_than(messages: Sequence[Message], size: float) -> bool:

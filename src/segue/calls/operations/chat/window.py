@@ -1,5 +1,6 @@
 """Fetching what fitting a history needs: exact counts, a summary, and hints for recall. Fitting itself does no I/O."""
 
+import asyncio
 import contextlib
 
 from segue.calls.context import CallContext
@@ -8,7 +9,6 @@ from segue.calls.operations.chat.hints import add_hints
 from segue.calls.operations.chat.summaries import extend_summary
 from segue.catalog.facts import Model
 from segue.core.errors import Error
-from segue.core.offload import offload_if
 from segue.core.requests import Request
 from segue.handoff.window import CannotFitError, FittedHistory, SessionWindow, WindowManager
 from segue.routing.targets import Target
@@ -29,7 +29,11 @@ def open_window(request: Request, context: CallContext) -> WindowManager | None:
 
 async def fit_history(window: WindowManager, model: Model, compact: bool = False) -> FittedHistory:
     """Fit the history to a model, in a thread if that may take long."""
-    return await offload_if(compact or window.is_slow(model), window.fit, model, compact)
+    if not compact:
+        fitted = window.fit_quickly(model)
+        if fitted:
+            return fitted
+    return await asyncio.to_thread(window.fit, model, compact)
 
 
 async def prepare_window(window: WindowManager, target: Target, context: CallContext) -> None:
@@ -49,7 +53,7 @@ async def prepare_window(window: WindowManager, target: Target, context: CallCon
         # A single call has nowhere to keep a summary, so it pays for one only when it is asked to.
         if fitted.compacted and (strategy == "summary" or (recalls and request.session is not None)):
             await extend_summary(window, fitted.layout.cut, target, context)
-        if recalls and "embed" in context.snapshot.config.purposes and not fitted.layout.whole:
+        if recalls and "embed" in context.snapshot.config.purposes and not fitted.layout.is_whole:
             is_new_question = request.question() not in window.session.state.layout.recalled
             if is_new_question or fitted.compacted:
                 await add_hints(window, context)
