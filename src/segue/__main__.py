@@ -1,4 +1,4 @@
-"""`python -m segue`."""
+"""Runs the `segue` command for `python -m segue`."""
 
 import sys
 

@@ -8,7 +8,7 @@ from tests.upstream import HANG, RESET, STOP, call, delta, fail, says, sse
 HOSTILE = "[bold]a[/bold] \x1b]0;title\x07 \x9b2J <http://x.example/%1b]0;link%07> List<String>"
 
 
-def said(seen):
+def sent_contents(seen):
     return [message["content"] for message in seen.body["messages"]]
 
 
@@ -55,7 +55,7 @@ def test_it_outlives_ctrl_c_errors_and_breaks_and_obeys_no_escape(command, upstr
     for text in ("Waiting (rate limit): 1 s", "Starting again", "→ look", "← error", "[bold]a[/bold]", "List<String>"):
         terminal.expect(text)
     assert terminal.leave() == 0
-    assert said(upstream.seen[2]) == ["Third"]
+    assert sent_contents(upstream.seen[2]) == ["Third"]
     assert b"\x1b]" not in terminal.raw and "\x9b" not in terminal.text and "Secretly" not in terminal.text
 
 
@@ -67,8 +67,8 @@ def test_the_commands_work_through_a_pipe(command, upstream, tmp_path):
     lines += ["/compact", "/help", "/modle", "/clear", "/etc/hosts", "/exit", "Never sent"]
     done = command("chat", "--session", "first", input="\n".join(lines), status=1)
 
-    assert "Buy milk" in str(said(upstream.seen[0])) and said(upstream.seen[1])[-2:] == ["ok", "Two"]
-    assert said(upstream.seen[-1]) == ["Be brief.", "/etc/hosts"]
+    assert "Buy milk" in str(sent_contents(upstream.seen[0])) and sent_contents(upstream.seen[1])[-2:] == ["ok", "Two"]
+    assert sent_contents(upstream.seen[-1]) == ["Be brief.", "/etc/hosts"]
     for words in ("window is small", "emulated", "cost unknown", "10 in, 5 out · $0.00002", "Did you mean /model?"):
         assert words in done.stderr
     assert "of 2,000 tokens" in done.stdout and "4 messages saved" in done.stdout and "/fork [ID]" in done.stdout

@@ -6,9 +6,10 @@ import random
 import pytest
 from rich.console import Console
 
-from segue.cli.markdown import Blocks, draw
+from segue.cli.terminal.markdown import render_markdown
+from segue.cli.terminal.markdown_blocks import BlockSplitter
 
-PIECES = [
+SAMPLES = [
     "# Title",
     "A line\nand **another**, 北京.",
     "```python\ndef f():\n\n# no heading\n    return 1\n```",
@@ -21,29 +22,36 @@ PIECES = [
 ]
 
 
-def shown(*sources):
+def render_lines(*sources):
     console = Console(file=io.StringIO(), width=40)
-    return [line.plain for source in sources for line in draw(console, source) if line.plain]
+    return [line.plain for source in sources for line in render_markdown(console, source) if line.plain]
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_however_it_is_split_it_looks_like_the_whole(seed):
-    dice, blocks, finished, at = random.Random(seed), Blocks(), [], 0
-    source = "\n\n".join(dice.choices(PIECES, k=8))
-    while at < len(source):
-        finished += blocks.feed(source[at : (at := at + dice.randint(1, 20))])
-    assert finished and shown(*finished, blocks.rest()) == shown(source)
+    rng = random.Random(seed)
+    splitter = BlockSplitter()
+    finished = []
+    start = 0
+    source = "\n\n".join(rng.choices(SAMPLES, k=8))
+    while start < len(source):
+        end = start + rng.randint(1, 20)
+        finished += splitter.add_text(source[start:end])
+        start = end
+    assert finished and render_lines(*finished, splitter.get_open_block()) == render_lines(source)
 
 
-@pytest.mark.parametrize("piece", ["x = '*y*'\n", "x = '*y*' "])
-def test_only_a_screenful_of_a_long_block_is_drawn_again(piece):
-    blocks = Blocks()
-    for text in ["```python\n", *[piece] * 5000]:
-        assert not blocks.feed(text)
-    assert len(blocks.tail(24, 80)) < 2000 and "'*y*'" in shown(blocks.tail(24, 80))[-1]
-    assert blocks.rest().count("*y*") == 5000
+@pytest.mark.parametrize("chunk", ["x = '*y*'\n", "x = '*y*' "])
+def test_only_a_screenful_of_a_long_block_is_drawn_again(chunk):
+    splitter = BlockSplitter()
+    for text in ["```python\n", *[chunk] * 5000]:
+        assert not splitter.add_text(text)
+    assert (
+        len(splitter.get_visible_end(24, 80)) < 2000 and "'*y*'" in render_lines(splitter.get_visible_end(24, 80))[-1]
+    )
+    assert splitter.get_open_block().count("*y*") == 5000
 
 
 def test_nothing_is_swallowed():
-    text = "".join(shown(f"<div>kept</div>\n\n[1]: http://a.example\n\n| a | b |\n|-|-|\n| {'z' * 60} | 2 |"))
+    text = "".join(render_lines(f"<div>kept</div>\n\n[1]: http://a.example\n\n| a | b |\n|-|-|\n| {'z' * 60} | 2 |"))
     assert "<div>kept</div>" in text and "http://a.example" in text and text.count("z") == 60

@@ -1,4 +1,13 @@
-"""The `segue` command. Each command is a module with `arguments(parser)` and `run(args)`, imported only when run."""
+"""The `segue` command.
+
+`main` picks a subcommand, runs it, and turns whatever happens into an exit status.
+
+- `commands/` has a module or a package for each subcommand.
+- `terminal/` draws output and reads input. It knows nothing of the subcommands or the client.
+- The other modules hold what several subcommands share, such as the client and the options of a call.
+
+A subcommand is imported only when it runs, so `segue --help` loads neither the client nor a drawing library.
+"""
 
 import argparse
 import contextlib
@@ -7,84 +16,92 @@ import os
 import sys
 from collections.abc import Sequence
 
-from segue.cli import terminal
-from segue.core.errors import Error
-from segue.core.secret import redact
+from segue.cli.commands import COMMANDS
+from segue.cli.failures import describe_failure
+from segue.cli.terminal.standard_streams import prepare_standard_streams, print_error, print_notice
 
-COMMANDS = {
-    "ask": "Ask one question and print the answer.",
-    "chat": "Hold a conversation that can move between models.",
-    "image": "Draw pictures and save them.",
-    "models": "List and search the catalogue.",
-    "sessions": "List, show, export, import and delete saved chats.",
-    "batch": "Answer each line of a JSON Lines file.",
-    "usage": "Show where the money and the time went.",
-    "logs": "Show and follow the latest calls.",
-    "memory": "List, add, search and delete a user's long-term memories.",
-    "serve": "Run the gateway.",
-    "keys": "Create, list and revoke the gateway's keys.",
-    "doctor": "Check the config and each provider that is set up.",
-}
+# A shell reports a process that a signal has ended as 128 plus the number of the signal.
+_EXIT_INTERRUPTED = 130
+_EXIT_BROKEN_PIPE = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status."""
-    terminal.prepare()
+    """Run the command, and return its exit status.
+
+    A failure is printed as one message on stderr. If `SEGUE_DEBUG` is set, it is raised instead.
+
+    Args:
+        argv: The arguments, without the program's name. The default is those of this process.
+
+    Raises:
+        SystemExit: The arguments are wrong, or they ask for help.
+
+    Example:
+        status = main(["ask", "Why is the sky blue?"])
+    """
+    prepare_standard_streams()
     try:
-        status = _run(argv)
+        status = _run_subcommand(argv)
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
-        terminal.notice("Interrupted.")
+        print_notice("Interrupted.")
         with contextlib.suppress(OSError):
             sys.stdout.flush()
-        os._exit(130)  # An ordinary exit would wait for a download on a worker thread.
+        # An ordinary exit would wait for a download that runs on a worker thread.
+        os._exit(_EXIT_INTERRUPTED)
     except BrokenPipeError:
-        status = 141  # The reader has left, as `head` does. Other tools die of SIGPIPE without a word.
-    except Exception as problem:
+        # The reader has left, as `head` does. Other tools are ended by SIGPIPE then, and print no message.
+        status = _EXIT_BROKEN_PIPE
+    except Exception as error:
         if os.environ.get("SEGUE_DEBUG"):
             raise
-        terminal.failure(explain(problem))
+        print_error(describe_failure(error))
         status = 1
-    try:
-        sys.stdout.flush()
-    except OSError:  # Python flushes once more at exit, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    _flush_or_discard_stdout()
     return status
 
 
-def explain(problem: Exception) -> str:
-    """A failure as one message."""
-    if isinstance(problem, Error):
-        return str(problem)
-    if isinstance(problem, OSError) and problem.strerror:
-        return f"{problem.filename}: {problem.strerror}." if problem.filename else f"{problem.strerror}."
-    return redact(f"Unexpected {type(problem).__name__}: {problem}. Set SEGUE_DEBUG=1 to see where.")
+def _run_subcommand(argv: Sequence[str] | None) -> int:
+    """Parse the arguments, then import and run the subcommand that they name."""
+    # The common options are parsed first, so they may stand before or after the subcommand's name.
+    common_parser = argparse.ArgumentParser("segue", add_help=False, allow_abbrev=False)
+    common_parser.add_argument("--config", metavar="FILE", help="the config (default: SEGUE_CONFIG, else your own)")
+    common_args, remaining = common_parser.parse_known_args(argv)
+    if not remaining or remaining[0] not in COMMANDS:
+        _print_help_or_version(common_parser, remaining)
+        return 0
+
+    name = remaining[0]
+    command = importlib.import_module(f"segue.cli.commands.{name}")
+    parser = argparse.ArgumentParser(
+        f"segue {name}", description=COMMANDS[name], parents=[common_parser], allow_abbrev=False
+    )
+    command.add_arguments(parser)
+    args = parser.parse_args(remaining[1:], common_args)
+    status: int | None = command.run(args)
+    return 0 if status is None else status
 
 
-def _run(argv: Sequence[str] | None) -> int:
-    common = argparse.ArgumentParser("segue", add_help=False, allow_abbrev=False)
-    common.add_argument("--config", metavar="FILE", help="the config (default: SEGUE_CONFIG, else your own)")
-    args, rest = common.parse_known_args(argv)
-    if not rest or rest[0] not in COMMANDS:
-        return _overview(common, rest)
-    name = rest[0]
-    command = importlib.import_module(f"segue.cli.{name}")
-    parser = argparse.ArgumentParser(f"segue {name}", description=COMMANDS[name], parents=[common], allow_abbrev=False)
-    command.arguments(parser)
-    return command.run(parser.parse_args(rest[1:], args)) or 0
-
-
-def _overview(common: argparse.ArgumentParser, rest: list[str]) -> int:
-    parser = argparse.ArgumentParser("segue", description="One interface to every LLM.", parents=[common])
+def _print_help_or_version(common_parser: argparse.ArgumentParser, arguments: list[str]) -> None:
+    """Handle a command line that names no subcommand. For an unknown name, argparse prints the error and exits."""
+    parser = argparse.ArgumentParser("segue", description="One interface to every LLM.", parents=[common_parser])
     parser.add_argument("--version", action="store_true", help="print the version")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        commands.add_parser(name, help=summary)
-    if parser.parse_args(rest).version:
+        subparsers.add_parser(name, help=summary)
+    if parser.parse_args(arguments).version:
         from importlib.metadata import version
 
         print("segue", version("segue"))
     else:
         parser.print_help()
-    return 0
+
+
+def _flush_or_discard_stdout() -> None:
+    """Write the output that is still buffered, or drop it if stdout is broken."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Python flushes once more at exit, and would print an error of its own.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -5,11 +5,8 @@ import time
 from msgspec import Struct
 
 from segue.core.replies import Usage
-from segue.storage.ledger.columns import LABELS, PERIODS, PICO, TOKENS, LatencyBand, Sums
+from segue.storage.ledger.columns import PERIODS, PICO, LatencyBand, Sums
 from segue.storage.ledger.query import GroupKey
-from segue.storage.ledger.query import parse_field_names as fields
-
-__all__ = ["LABELS", "PERIODS", "TOKENS", "Total", "TotalsBuilder", "fields"]
 
 _ROUNDING_TOLERANCE = 1e-9
 

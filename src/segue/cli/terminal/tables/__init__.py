@@ -1,0 +1,1 @@
+"""The tables that the subcommands print, with one module for each."""
