@@ -32,7 +32,7 @@ def require_one_answer(count: object, field_name: str) -> None:
 
 def find_unknown_names(fields: Json, known_names: frozenset[str]) -> list[str]:
     """List the names of the fields that are not known. A field that is null, false or empty does not count."""
-    if fields.keys() <= known_names:
+    if known_names.issuperset(fields.keys()):
         return []
     return [name for name, value in fields.items() if name not in known_names and value]
 

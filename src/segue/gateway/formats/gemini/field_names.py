@@ -15,9 +15,11 @@ def normalize_fields(fields: Json) -> Json:
     """
     for name, value in fields.items():
         if value is None or "_" in name:
-            break
-    else:
-        return fields
+            return _copy_normalized(fields)
+    return fields
+
+
+def _copy_normalized(fields: Json) -> Json:
     return {_to_camel_case(name): value for name, value in fields.items() if value is not None}
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 from segue.core.errors import InputError
 from segue.core.json import Json
@@ -16,9 +16,9 @@ from segue.gateway.formats.request_builder import RequestBuilder
 _THOUGHT_FIELDS = frozenset({"thought", "thoughtSignature"})
 _FIELDS_BY_PART_KIND = {kind: _THOUGHT_FIELDS | {kind} for kind in ("text", "functionCall", "inlineData", "fileData")}
 """A part has no type. Its kind is the first of these fields that it has."""
-_PLAIN_TEXT_FIELDS = frozenset({"text"})
 _PLAIN_CALL_FIELDS = frozenset({"name", "args"})
-_RESPONSE_FIELDS = frozenset({"id", "name", "response", "parts"})
+_PLAIN_RESPONSE_FIELDS = frozenset({"id", "name", "response"})
+_RESPONSE_FIELDS = _PLAIN_RESPONSE_FIELDS | {"parts"}
 _RESULT_WRAPPERS = (["output"], ["result"], ["error"])
 """A function's response must be an object. Callers wrap any other value in an object with one of these fields."""
 
@@ -64,9 +64,16 @@ class ContentsParser:
         """Add one message for each function response of a turn, and then one for its other parts."""
         if role == "assistant":
             self._unanswered_ids = {}
-        if len(parts) == 1 and parts[0].keys() == _PLAIN_TEXT_FIELDS and type(parts[0]["text"]) is str:
-            self._builder.add_text(role, parts[0]["text"])
-            return
+        if len(parts) == 1 and len(parts[0]) == 1:
+            text = parts[0].get("text")
+            if type(text) is str:
+                self._builder.add_text(role, text)
+                return
+            response = parts[0].get("functionResponse")
+            if _is_plain_response(response):
+                call_id = self._find_answered_call(response)
+                self._builder.add_tool_result(ToolResult(call_id, response["response"]["output"]))
+                return
 
         parts = list(map(normalize_fields, parts))
         if role == "assistant":
@@ -120,7 +127,6 @@ class ContentsParser:
                 content = (Text(content), *[media for media in attachments if isinstance(media, Media)])
 
         result = ToolResult(call_id, content, field_names == ["error"])
-        # The original is needed even for a plain response. The encoder would write it as text, under its own names.
         self._builder.add_tool_result(result, part, unknown_names)
 
     def _find_answered_call(self, response: Json) -> str:
@@ -139,6 +145,14 @@ class ContentsParser:
         return call_id
 
 
+def _is_plain_response(response: object) -> TypeGuard[Json]:
+    """Tell whether a function's response is one string under `output`, which is how the encoder writes it."""
+    if type(response) is not dict or not _PLAIN_RESPONSE_FIELDS.issuperset(response) or response.get("name") is None:
+        return False
+    value = response.get("response")
+    return type(value) is dict and len(value) == 1 and type(value.get("output")) is str
+
+
 def _join_texts(parts: list[Json]) -> list[Json]:
     """Join each run of plain texts in the model's turn into one part.
 
@@ -147,7 +161,7 @@ def _join_texts(parts: list[Json]) -> list[Json]:
     joined = []
     texts = []
     for part in parts:
-        if part.keys() == _PLAIN_TEXT_FIELDS:
+        if len(part) == 1 and "text" in part:
             texts.append(part["text"])
             continue
         if texts:
