@@ -106,6 +106,7 @@ def test_ctrl_c_closes_the_connection(command, upstream):
 
 
 def test_help_loads_no_command():
-    code = "import sys, segue.cli; segue.cli.main([]); print({'segue.client', 'rich', 'aiohttp'} & set(sys.modules))"
+    slow_modules = {"segue.client", "rich", "aiohttp", "msgspec"}
+    code = f"import sys, segue.cli; segue.cli.main([]); print({slow_modules} & set(sys.modules))"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert "doctor" in printed and printed.endswith("set()\n")

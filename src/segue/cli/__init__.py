@@ -17,7 +17,6 @@ import sys
 from collections.abc import Sequence
 
 from segue.cli.commands import COMMANDS
-from segue.cli.failures import describe_failure
 from segue.cli.terminal.standard_streams import prepare_standard_streams, print_error, print_notice
 
 # A shell reports a process that a signal has ended as 128 plus the number of the signal.
@@ -56,6 +55,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("SEGUE_DEBUG"):
             raise
+        # This imports msgspec, which would almost double the time of `segue --help`.
+        from segue.cli.failures import describe_failure
+
         print_error(describe_failure(error))
         status = 1
     _flush_or_discard_stdout()
