@@ -1,9 +1,12 @@
 """Histories that outgrow the window."""
 
+import asyncio
+import functools
 import itertools
 import json
 import os
 import random
+import threading
 
 import pytest
 
@@ -11,6 +14,8 @@ import segue
 from benchmarks import conversations
 from segue import Message, ToolCall, ToolResult
 from segue.core import tokens
+from segue.handoff.recall import index
+from segue.handoff.window import WindowManager
 from tests.clock import now, on_injected_time
 from tests.endpoints import MODELS, PAIRS, config, endpoint, refusals
 from tests.upstream import HANG, Response, Upstream, fail, says, whole
@@ -353,3 +358,109 @@ def test_compacting_pays_for_no_summary_where_nothing_leaves_the_view(small, ups
     session = small().session(model="p/small")
     session.send("Hi")
     assert (session.compact(), sent(upstream, "notes")) == ([], [])
+
+
+def on_event_loop(test):
+    """Run an async test in real time, as its upstream has a thread of its own."""
+
+    @functools.wraps(test)
+    def run(**fixtures):
+        asyncio.run(test(**fixtures))
+
+    return run
+
+
+class HeldIndexing:
+    """Notes the threads in which passages are indexed, and holds the work there until `may_go_on` is set."""
+
+    def __init__(self, monkeypatch):
+        self.threads = set()
+        self.has_begun = threading.Event()
+        self.may_go_on = threading.Event()
+        self.fails_at = None
+        split = index.split_into_passages
+
+        def held_split(text):
+            self.threads.add(threading.current_thread())
+            self.has_begun.set()
+            assert self.may_go_on.wait(30)
+            if text == self.fails_at:
+                raise MemoryError
+            return split(text)
+
+        monkeypatch.setattr(index, "split_into_passages", held_split)
+
+
+@pytest.mark.parametrize("history", [[*PLANTED, *FILLER], [PLANTED[0], Message.of("assistant", "word " * 50_000)]])
+@on_event_loop
+async def test_a_long_fit_runs_off_the_event_loop(small, monkeypatch, history):
+    indexing = HeldIndexing(monkeypatch)
+    indexing.may_go_on.set()
+    client = small()
+    await client.achat([*history, ASK], model="p/small", fit=True)
+    await client.session(model="p/small").asend([*history, ASK])
+    assert indexing.threads
+    assert threading.current_thread() not in indexing.threads
+
+
+def test_a_steady_turn_is_fitted_without_a_thread(small, monkeypatch):
+    session = small(window=40_000).session(model="p/small")
+    session.send([*PLANTED, *FILLER * 4, "Hello"])
+    monkeypatch.delattr(WindowManager, "fit")
+    assert "recall" in kinds(session.send(ASK))
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "fails", "refused"])
+@on_event_loop
+async def test_a_turn_that_breaks_off_in_a_long_fit_leaves_the_next_turn_right(small, upstream, monkeypatch, ending):
+    """The next turn has the same messages but for the first, and sends what it would have sent without the lost one."""
+    client = small()
+    session, undisturbed = client.session(model="p/small"), client.session(model="p/small")
+    for each in (session, undisturbed):
+        await each.asend("Hello")
+    rest = [PLANTED[1], *FILLER, Message.of("user", ASK)]
+    await undisturbed.asend([PLANTED[0], *rest])
+    expected = sent(upstream)[-1]
+    script = upstream.script
+
+    indexing = HeldIndexing(monkeypatch)
+    lost_turn = asyncio.create_task(session.asend(["The locker combination is 1111. " * 40, *rest]))
+    await asyncio.to_thread(indexing.has_begun.wait)
+    if ending == "cancelled":
+        lost_turn.cancel()
+    else:
+        indexing.fails_at = FILLER[100].text if ending == "fails" else None
+        upstream.will(fail(400))
+        indexing.may_go_on.set()
+    with pytest.raises((asyncio.CancelledError, MemoryError, segue.BadRequestError)):
+        await lost_turn
+
+    indexing.fails_at = None
+    upstream.will(*script)
+    next_turn = asyncio.create_task(session.asend([PLANTED[0], *rest]))
+    await asyncio.sleep(0.01)  # A cancelled turn's thread is still at work, and must not hold up the event loop.
+    indexing.may_go_on.set()
+    await next_turn
+    assert sent(upstream)[-1] == expected
+
+
+@pytest.mark.parametrize("chinese", [False, True])
+def test_terms_that_share_a_list_in_the_index_are_found_alike(small, upstream, monkeypatch, chinese):
+    history, questions = conversations.chat(4, 200, chinese)
+
+    def converse():
+        session = small().session(model="p/small")
+        session.add(history)
+        for question in questions[:5]:
+            session.send(question.text)
+        return sent(upstream)[-5:]
+
+    expected = converse()
+    monkeypatch.setattr(index, "_MAX_OWN_POSTINGS", 10)
+    monkeypatch.setattr(index, "_SHARED_POSTINGS", 7)
+    assert converse() == expected
+
+
+def test_a_request_that_leaves_no_room_for_recall_is_sent_without_it(small, upstream):
+    reply = small().chat([*FILLER, "word " * 1550], model="p/small", fit=True)
+    assert "recall" not in kinds(reply)

@@ -1,7 +1,8 @@
 """The search index over the passages of one history, with BM25's measures of how well a passage matches.
 
 A history may hold millions of words. The garbage collector stops all threads while it walks through lists and sets, so
-the index keeps what it has for each passage or term in strings and bytes, which the collector skips.
+the index keeps what it has for each passage or term in strings and bytes, which the collector skips. To free
+millions of objects stops all threads too, so only a bounded number of terms get objects of their own.
 """
 
 import math
@@ -26,6 +27,9 @@ _BM25_SMOOTHING = 0.5
 _LABEL_TOKENS = 3
 """What the role in front of a quoted passage takes."""
 _MAX_WEIGHTED_PASSAGES = 2000
+_MAX_OWN_POSTINGS = 100_000
+_SHARED_POSTINGS = 65_536
+"""So many terms get a list of passages each. All later terms are spread over the shared lists."""
 _PASSAGE_NUMBER = struct.Struct("I")
 """How the number of a passage is packed into bytes."""
 
@@ -39,7 +43,7 @@ class Passage(Struct, frozen=True, gc=False):
     tokens: int
     """Its estimated size when it is quoted."""
     terms: str
-    """Its search terms, with spaces between them."""
+    """Its search terms, with a space before and after each."""
 
 
 class PassageIndex:
@@ -52,12 +56,19 @@ class PassageIndex:
         self.term_extractor = TermExtractor()
         self._postings: dict[str, bytearray] = {}
         """For each term, the packed numbers of the passages that hold it, in rising order."""
+        self._shared_postings: dict[int, bytearray] = {}
+        """The same for the terms that found `_postings` full, by a hash that several terms have in common."""
         self._total_length = 0
         """The terms of all passages together."""
         self._mean_lengths = array("d")
         """For each passage, the mean number of terms in a passage at the time when it was indexed."""
         self._term_weights: dict[int, dict[str, float]] = {}
         """For the passages that were scored lately, how much each of their terms counts."""
+
+    @property
+    def has_shared_postings(self) -> bool:
+        """Whether there are so many different terms that the first search for one of them may take long."""
+        return bool(self._shared_postings)
 
     def extend(self, history: Sequence[Message], stop: int) -> None:
         """Index the messages before `stop` that are not indexed yet."""
@@ -78,19 +89,43 @@ class PassageIndex:
         for term in set(terms):
             numbers = postings.get(term)
             if numbers is None:
-                postings[term] = bytearray(packed_number)
-            else:
-                numbers += packed_number
+                numbers = self._place_new_term(term)
+            numbers += packed_number
         self._total_length += len(terms)
-        self.passages.append(Passage(position, text, tokens.estimate_text(text) + _LABEL_TOKENS, " ".join(terms)))
+        size = tokens.estimate_text(text) + _LABEL_TOKENS
+        self.passages.append(Passage(position, text, size, f" {' '.join(terms)} "))
+
+    def _place_new_term(self, term: str) -> bytearray:
+        """Give a term a list of its own while there is room for one, and otherwise get the list that it shares."""
+        if len(self._postings) < _MAX_OWN_POSTINGS:
+            return self._postings.setdefault(term, bytearray())
+        key = hash(term) % _SHARED_POSTINGS
+        if key not in self._shared_postings:
+            self._shared_postings[key] = bytearray()
+        return self._shared_postings[key]
+
+    def _find_postings(self, term: str) -> bytearray:
+        """Get the packed numbers of the passages that hold a term. One that shared a list now gets its own."""
+        if term in self._postings:
+            return self._postings[term]
+        shared = self._shared_postings.get(hash(term) % _SHARED_POSTINGS)
+        if shared is None:
+            return bytearray()
+        candidates = dict.fromkeys(array(_PASSAGE_NUMBER.format, shared))
+        whole_term = f" {term} "
+        numbers = [number for number in candidates if whole_term in self.passages[number].terms]
+        packed = bytearray(array(_PASSAGE_NUMBER.format, numbers))
+        if packed:
+            self._postings[term] = packed
+        return packed
 
     def count_matches(self, term: str) -> int:
         """Count the passages that hold a term."""
-        return len(self._postings.get(term, b"")) // _PASSAGE_NUMBER.size
+        return len(self._find_postings(term)) // _PASSAGE_NUMBER.size
 
     def list_matches(self, term: str, limit: int) -> Sequence[int]:
         """List the numbers of the passages that hold a term. Of more than `limit`, take the oldest and the newest."""
-        packed = self._postings[term]
+        packed = self._find_postings(term)
         if self.count_matches(term) > limit:
             oldest = limit // 2
             newest = limit - oldest

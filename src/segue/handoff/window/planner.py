@@ -87,8 +87,10 @@ class WindowPlanner:
         if self._fits_whole():
             return render_layout(self._task, self._blank)
         previous = self._previous
-        must_index = self._task.recalls and self._task.index.message_count < previous.unchanged_from
-        if self._fit_function or must_index or previous.clip_end:
+        if self._fit_function or previous.clip_end:
+            return None
+        index = self._task.index
+        if self._task.recalls and (index.message_count < previous.unchanged_from or index.has_shared_postings):
             return None
         return self._reuse_previous_layout()
 
