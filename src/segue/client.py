@@ -23,9 +23,9 @@ from segue.core import bridge
 from segue.core.bridge import sync
 from segue.core.errors import Error
 from segue.core.events import Sink
-from segue.core.inputs import Input, require_content, to_messages
+from segue.core.inputs import Input, is_slow_to_read, require_content, to_messages
 from segue.core.json import Json
-from segue.core.offload import is_long_list, offload_if
+from segue.core.offload import MANY_ITEMS, offload_if
 from segue.core.replies import Attempt, Reply
 from segue.core.requests import Options, Request, Settings, build_request, validate_options
 from segue.core.streams import AsyncStream, Stream
@@ -128,14 +128,14 @@ class Client:
 
     def astream(self, messages: Input, **options: Unpack[Options]) -> AsyncStream:
         """Act as `stream`, for `async with` and `async for`."""
-        if isinstance(messages, list) and is_long_list(messages):  # Reading it here would block the event loop.
+        if isinstance(messages, list) and len(messages) > MANY_ITEMS:  # Reading it here would block the event loop.
             long_history = messages.copy()
             return AsyncStream(lambda sink: self._build_and_execute(long_history, options, sink))
         request = _build_chat_request(messages, options)
         return AsyncStream(lambda sink: self._execute(request, sink))
 
     async def _build_and_execute(self, messages: Input, options: Mapping[str, Any], sink: Sink | None = None) -> Reply:
-        request = await offload_if(is_long_list(messages), _build_chat_request, messages, options)
+        request = await offload_if(is_slow_to_read(messages), _build_chat_request, messages, options)
         return await self._execute(request, sink)
 
     async def _execute(self, request: Request, sink: Sink | None = None) -> Reply:

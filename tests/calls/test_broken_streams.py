@@ -3,10 +3,10 @@
 import asyncio
 
 import pytest
-from tests.calls.test_retries import outcomes
 
 import segue
 from segue import Restart, TextDelta
+from tests.calls.test_retries import outcomes
 from tests.clock import now, on_injected_time
 from tests.upstream import HANG, RESET, STOP, Response, Upstream, delta, fail, says, sse
 

@@ -174,6 +174,7 @@ GUARDED = [
     ("responses", {"tools": [{"type": "mcp", "server_url": "http://127.0.0.1:1"}]}, "server_url"),
     ("messages", {"mcp_servers": [{"name": "x"}]}, "mcp_servers"),
     ("messages", {"tools": [{"type": "advisor_20260301", "name": "advisor", "model": "dear"}]}, "model"),
+    ("messages", {"messages": [{"role": "user", "content": "Hi", "server_url": "http://127.0.0.1:1"}]}, "server_url"),
     ("gemini", {"serviceTier": "priority"}, "service_tier"),
     ("gemini", {"contents": [{"parts": [{"fileData": {"fileUri": "gs://bucket/a.png"}}]}]}, "gs:"),
 ]

@@ -1,13 +1,12 @@
 """The parsers' short paths, and their steps through a large body, give what the plain way would."""
 
-import base64
 import json
 import random
 
 import msgspec
 import pytest
 
-from segue.gateway.formats import large_json, media
+from segue.gateway.formats import large_json
 from segue.gateway.formats.body import MAX_DEPTH
 from segue.gateway.formats.inbound import CHAT, GEMINI, MESSAGES, RESPONSES
 
@@ -76,11 +75,3 @@ def test_no_cut_through_a_large_body_changes_it(ascii_only, monkeypatch):
     assert large_json.decode_object(data) == body
     with pytest.raises((msgspec.DecodeError, UnicodeError)):
         large_json.decode_object(b'{"a": "%b\xff%b"}' % (b"x" * 40, b"x" * 40))
-
-
-def test_no_cut_through_large_media_changes_it(monkeypatch):
-    monkeypatch.setattr(media, "STEP_SIZE", 15)
-    for size in range(150):
-        data = random.Random(size).randbytes(size)
-        assert media.decode_base64(base64.encodebytes(data).decode()) == data
-        assert media.decode_base64(base64.urlsafe_b64encode(data).decode().rstrip("="), url_safe=True) == data

@@ -21,10 +21,10 @@ from segue.core.bridge import sync
 from segue.core.copies import copy_json, copy_messages
 from segue.core.errors import InputError, SessionError
 from segue.core.events import Sink
-from segue.core.inputs import Input, to_storable_messages
+from segue.core.inputs import Input, is_slow_to_read, to_storable_messages
 from segue.core.json import Json
 from segue.core.messages import Message
-from segue.core.offload import MANY_ITEMS, is_long_list, offload_if
+from segue.core.offload import MANY_ITEMS, offload_if
 from segue.core.replies import Change, Reply
 from segue.core.requests import Options, Request, validate_options
 from segue.core.streams import AsyncStream, Stream
@@ -90,7 +90,7 @@ class Session:
         Example:
             reply = session.send(["What does this show?", segue.attach("chart.png")])
         """
-        new = await offload_if(is_long_list(messages), to_storable_messages, messages)
+        new = await offload_if(is_slow_to_read(messages), to_storable_messages, messages)
         return await self.run_turn(TurnInput(new, validate_options(options)), None)
 
     send = sync(asend)
@@ -147,7 +147,7 @@ class Session:
 
     async def aadd(self, messages: Input) -> None:
         """Add messages to the history without calling a model."""
-        new = await offload_if(is_long_list(messages), to_storable_messages, messages)
+        new = await offload_if(is_slow_to_read(messages), to_storable_messages, messages)
         async with self._repository.locks.hold(self.id):
             snapshot = await self._open()
             await self._repository.append(snapshot, new, replace(snapshot.state, unfinished=None))

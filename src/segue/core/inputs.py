@@ -1,12 +1,12 @@
 """Reading the forms in which callers give messages: strings, parts, `Message` values and OpenAI-style dicts."""
 
-import base64
 import mimetypes
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 
+from segue.core.base64 import decode_base64
 from segue.core.errors import InputError
 from segue.core.json import Json, plain_text
 from segue.core.messages import (
@@ -21,10 +21,12 @@ from segue.core.messages import (
     ToolResult,
     make_media,
 )
+from segue.core.offload import MANY_ITEMS
 
 Input = str | Part | Message | Mapping[str, Any] | Iterable[str | Part | Message | Mapping[str, Any]]
 
 _EMPTY_TEXT = Text("")
+_MEDIA_PART_TYPES = ("image_url", "input_image", "input_audio", "file")
 _MAX_ARGUMENT_ENCODINGS = 3
 """How many times a call's arguments are decoded. Some models encode their JSON text again, as a JSON string."""
 
@@ -52,6 +54,21 @@ def to_messages(given: Input) -> list[Message]:
     if user_parts:
         messages.append(Message("user", tuple(user_parts)))
     return messages
+
+
+def is_slow_to_read(given: Input) -> bool:
+    """Tell whether `to_messages` may take long: for many items, or for dicts that may hold media as base64."""
+    if type(given) is str:
+        return False
+    items = given if isinstance(given, (list, tuple)) else [given]
+    if len(items) > MANY_ITEMS:
+        return True
+    for item in items:
+        if type(item) is dict and type(content := item.get("content")) is not str:
+            parts = content if type(content) is list else [item]
+            if any(type(part) is dict and part.get("type") in _MEDIA_PART_TYPES for part in parts):
+                return True
+    return False
 
 
 def require_content(messages: list[Message]) -> list[Message]:
@@ -164,7 +181,7 @@ def parse_part(given: Any) -> Part:
         return media_from_url(url, Image)
     if kind == "input_audio":
         audio = given["input_audio"]
-        data = _decode_base64(audio["data"])
+        data = decode_base64(audio["data"])
         subtype = "mpeg" if audio["format"] == "mp3" else audio["format"]
         return Audio(data, f"audio/{subtype}")
     if kind == "file" and "file_data" in given["file"]:
@@ -181,12 +198,7 @@ def media_from_url(url: str, kind: type[Image | File], name: str = "") -> Image 
         return kind(b"", guessed_type or "", url, name)
     header, _, data = url.partition(",")
     media_type = header.removeprefix("data:").partition(";")[0]
-    return make_media(_decode_base64(data), media_type, name)
-
-
-def _decode_base64(text: str) -> bytes:
-    """Decode base64 whose padding may be missing. Padding that is not needed is ignored."""
-    return base64.b64decode(text + "==")
+    return make_media(decode_base64(data), media_type, name)
 
 
 def parse_tool_call(id: str, name: str, arguments: Any, native: Json | None = None) -> ToolCall:

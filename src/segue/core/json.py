@@ -32,6 +32,23 @@ def dumps(value: object) -> bytes:
         return _encode(_replace_surrogates(value))
 
 
+def dumps_in_steps(body: Json) -> bytes:
+    """Encode a large body as `dumps` does, but each item of its lists in a call of its own.
+
+    The encoder holds Python's global lock until it returns. Between two calls, the event loop's thread can run.
+    """
+    pieces = []
+    for name, value in body.items():
+        pieces += [b",", dumps(name), b":"]
+        if isinstance(value, list) and value:
+            for position, item in enumerate(value):
+                pieces += [b"," if position else b"[", dumps(item)]
+            pieces.append(b"]")
+        else:
+            pieces.append(dumps(value))
+    return b"".join([b"{", *pieces[1:], b"}"])
+
+
 def _replace_surrogates(value: object) -> object:
     """Copy a value, with U+FFFD in place of each surrogate in its strings."""
     if isinstance(value, str):

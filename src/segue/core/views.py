@@ -60,6 +60,8 @@ class View(Struct):
     """The texts that repairs have added to the end of the system prompt. They are in `messages` too."""
     tokens: int = 0
     """The estimated size of the messages and the tools."""
+    media_bytes: int = 0
+    """The size of the media in the messages."""
     passthrough: Passthrough | None = None
     """What the request says that only one API format can express. That format need not be the model's."""
     originals: dict[int, Original] = {}

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from segue.core.json import Json
 
@@ -45,7 +45,8 @@ class EmbeddingCodec(Struct, frozen=True):
 
 
 class _Embedding(Struct):
-    embedding: list[float] | str
+    embedding: Raw
+    """Each is decoded by itself, so that other threads can run during a large response."""
     index: int = 0
 
 
@@ -58,6 +59,9 @@ class _Usage(Struct):
 class _Response(Struct):
     data: list[_Embedding] | None = None
     usage: _Usage | None = None
+
+
+_decode_embedding: Callable[[Raw], list[float] | str] = msgspec.json.Decoder(list[float] | str).decode
 
 
 def _build_openai_request(base_url: str, model_id: str, batch: TextBatch) -> tuple[str, Json]:
@@ -75,8 +79,9 @@ def _read_openai_response(data: bytes) -> Vectors:
     return Vectors(values, tokens=usage.prompt_tokens or usage.total_tokens, cost=usage.cost)
 
 
-def _decode_vector(embedding: list[float] | str) -> list[float]:
+def _decode_vector(data: Raw) -> list[float]:
     """Decode a vector that is a list of numbers, or little-endian 32-bit floats in base64."""
+    embedding = _decode_embedding(data)
     if isinstance(embedding, list):
         return embedding
     packed = base64.b64decode(embedding)

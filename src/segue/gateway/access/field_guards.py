@@ -51,7 +51,7 @@ def check_request(request: ParsedRequest, allowed: Sequence[str]) -> None:
                 _check_part(part, allowed)
     for original in request.passthrough.originals:
         if original.unknown_names and isinstance(original.value, Message):
-            _check_value(original.wire, _GUARDED_IN_MESSAGES, allowed)
+            _check_value([original.wire, original.other_fields], _GUARDED_IN_MESSAGES, allowed)
     check_fields(request.passthrough.fields, allowed)
     for tool in request.passthrough.provider_tools:
         check_fields(tool, allowed)

@@ -42,6 +42,7 @@ def repair_messages(state: RepairState, model: Model) -> None:
         has_original = state.view.find_original(message) is not None
         repair = _MessageRepair(message, model, facts, _is_own(message.origin, model), has_original)
         repaired += repair.run()
+        state.view.media_bytes += repair.media_bytes
         for change in repair.changes:
             state.changes.note(change.kind, change.detail)
     state.messages = repaired
@@ -113,6 +114,7 @@ class _MessageRepair(Struct, gc=False):
     """Media that has to move to a user message, with the texts that introduce it."""
     has_content: bool = False
     """Whether `kept_parts` holds more than reasoning and signatures."""
+    media_bytes: int = 0
     changes: list[Change] = []
 
     def run(self) -> list[Message]:
@@ -218,6 +220,7 @@ class _MessageRepair(Struct, gc=False):
             if isinstance(part, Text):
                 staying.append(Text(part.text))
                 continue
+            self.media_bytes += len(part.data)
             readable = make_readable(part, self.facts, self.has_original, self.changes)
             if isinstance(readable, Text) or fits_in_result(readable, self.facts, self.has_original):
                 staying.append(readable)
@@ -231,6 +234,7 @@ class _MessageRepair(Struct, gc=False):
 
     def _add_media(self, media: Image | Audio | File) -> None:
         """Keep media in a form that the model can read. Only a user message may hold it, unless the model made it."""
+        self.media_bytes += len(media.data)
         if self.is_own and media.native:
             self._add_content(media)
             return

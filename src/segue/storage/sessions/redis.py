@@ -46,7 +46,7 @@ class RedisStore:
         return _parse_head(head_hash), await map_in_pages(decode_message, bodies)
 
     async def append(self, id: str, epoch: str, length: int, messages: list[Message], fields: Json) -> bool:
-        bodies = [encode_message(message) for message in messages]
+        bodies = await map_in_pages(encode_message, messages)
         appended = await self._run_script("append", id, epoch, length, len(bodies), *bodies, *_flatten_fields(fields))
         return bool(appended)
 

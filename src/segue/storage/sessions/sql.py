@@ -7,7 +7,7 @@ from segue.core.json import Json
 from segue.core.messages import Message
 from segue.storage.connections.database import Database, Row, Transaction, Work
 from segue.storage.connections.encoding import decode_name, encode_name, hash_name
-from segue.storage.paging import PAGE_SIZE
+from segue.storage.paging import PAGE_SIZE, map_in_pages
 from segue.storage.sessions.encoding import (
     decode_field_value,
     decode_message,
@@ -100,7 +100,8 @@ class SqlStore:
 
     async def append(self, id: str, epoch: str, length: int, messages: list[Message], fields: Json) -> bool:
         key = hash_name(id)
-        rows = [(key, number, encode_message(message)) for number, message in enumerate(messages, start=length)]
+        bodies = await map_in_pages(encode_message, messages)
+        rows = [(key, number, body) for number, body in enumerate(bodies, start=length)]
 
         async def append_if_unchanged(transaction: Transaction) -> bool:
             matched = await transaction.execute(_SET_LENGTH_IF_UNCHANGED, key, epoch, length, length + len(rows))

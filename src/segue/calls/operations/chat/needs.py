@@ -1,10 +1,10 @@
 """What a chat request asks of a target: its abilities, its window, its rate limits and the money to reserve."""
 
-import asyncio
 import math
 
 from segue.core import tokens
 from segue.core.messages import Audio, Image
+from segue.core.offload import offload
 from segue.core.replies import Usage
 from segue.core.requests import Request
 from segue.handoff.window import WindowManager
@@ -31,9 +31,9 @@ class RequestNeeds:
     async def measure_in_thread(self, has_budgets: bool) -> None:
         """Measure a long request ahead of time, if the attempt loop is going to ask."""
         if len(self._plan.targets) > 1:
-            await asyncio.to_thread(self._find_media_kinds)
+            await offload(self._find_media_kinds)
         if len(self._plan.targets) > 1 or self._plan.first.limiter or has_budgets:
-            await asyncio.to_thread(self._estimate_input)
+            await offload(self._estimate_input)
 
     def is_lacking(self, target: Target) -> bool:
         """Tell whether a target cannot read the request's media, call its tools or hold its history."""

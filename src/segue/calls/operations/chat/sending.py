@@ -1,6 +1,5 @@
 """Sending one view to its target: encode it, read the response, book it, and build the reply."""
 
-from collections.abc import Sequence
 from typing import NoReturn
 
 from msgspec.structs import replace
@@ -11,17 +10,17 @@ from segue.calls.operations.chat.reading import ReplyReader
 from segue.calls.operations.chat.stream_output import StreamOutput
 from segue.core import tokens
 from segue.core.errors import Error, InputError, ProviderError, StreamError
-from segue.core.json import Json, dumps
+from segue.core.json import Json, dumps, dumps_in_steps
 from segue.core.messages import Message, Origin, Reasoning, Text, ToolCall
 from segue.core.offload import MANY_BYTES, MANY_ITEMS, offload_if
 from segue.core.passthrough import ReplyPassthrough
 from segue.core.replies import Change, Reply, Usage
-from segue.core.tools import Tool
 from segue.core.views import View
 from segue.handoff import digest_view
 from segue.routing.targets import Target
 from segue.wire import ReplyBuilder
 
+_MANY_TOKENS = MANY_BYTES // 4
 _MAX_RESUMES = 20
 _MIN_TOKENS_TO_JUDGE = 500
 _TRUNCATION_FACTOR = 3
@@ -33,8 +32,8 @@ async def send_view(attempt: ActiveAttempt, view: View, stream: StreamOutput | N
     target = attempt.target
     model = target.model
     is_streamed = stream is not None or model.facts.stream_only
-    is_large = is_long(view.messages, view.tools) or view.tokens > MANY_BYTES // 4
-    body, data = await offload_if(is_large, _encode, view, target, is_streamed)
+    is_large = view.tokens > _MANY_TOKENS or view.media_bytes > MANY_BYTES or len(view.messages) > MANY_ITEMS
+    body, data = await offload_if(is_large, _encode, view, target, is_streamed, is_large)
     reads_written_calls = view.emulated or target.format.leaks_calls
     builder = ReplyBuilder(model.facts, view.offered, target.provider.errors, reads_written_calls)
     origin = _make_origin(attempt)
@@ -84,11 +83,6 @@ async def send_view(attempt: ActiveAttempt, view: View, stream: StreamOutput | N
     )
 
 
-def is_long(messages: Sequence[Message], tools: Sequence[Tool]) -> bool:
-    """Tell whether a request has so many parts and tools that work on it belongs in a thread."""
-    return len(messages) > MANY_ITEMS or len(tools) + sum([len(message.parts) for message in messages]) > MANY_ITEMS
-
-
 def raise_as_input_error(problem: Exception, target: Target) -> NoReturn:
     """Blame the request for a failure to repair or encode it: a tool's schema and raw fields can be any JSON."""
     if isinstance(problem, Error):
@@ -97,10 +91,10 @@ def raise_as_input_error(problem: Exception, target: Target) -> NoReturn:
     raise InputError(text) from problem
 
 
-def _encode(view: View, target: Target, is_streamed: bool) -> tuple[Json, bytes]:
+def _encode(view: View, target: Target, is_streamed: bool, is_large: bool) -> tuple[Json, bytes]:
     try:
         body = target.format.body(view, target.model, is_streamed)
-        return body, dumps(body)
+        return body, dumps_in_steps(body) if is_large else dumps(body)
     except MALFORMED_DATA_ERRORS as problem:
         raise_as_input_error(problem, target)
 

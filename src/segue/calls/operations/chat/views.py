@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from segue.calls.attempt import ActiveAttempt
 from segue.calls.exchange import MALFORMED_DATA_ERRORS
-from segue.calls.operations.chat.sending import is_long, raise_as_input_error
+from segue.calls.operations.chat.sending import raise_as_input_error
 from segue.calls.operations.chat.window import fit_history
 from segue.core import tokens
 from segue.core.errors import ContextOverflowError
@@ -98,7 +98,7 @@ class ViewMaker:
         if target in self._without_signatures:  # To another account, nothing signed is the model's own.
             model = replace(model, account=DISOWNED + model.account)
         try:
-            return await offload_if(is_long(request.messages, request.tools), build_view, request, model)
+            return await offload_if(_has_many_items(request), build_view, request, model)
         except MALFORMED_DATA_ERRORS as problem:
             raise_as_input_error(problem, target)
 
@@ -137,3 +137,11 @@ async def _shrink_history(window: WindowManager, target: Target, refused_tokens:
     except CannotFitError:
         return True  # The next attempt says so before it sends anything, and makes way for a larger model.
     return fitted.tokens < refused_tokens
+
+
+def _has_many_items(request: Request) -> bool:
+    """Tell whether a request has so many messages, parts and tools that repairing it belongs in a thread."""
+    messages = request.messages
+    if len(messages) > MANY_ITEMS:
+        return True
+    return len(request.tools) + sum([len(message.parts) for message in messages]) > MANY_ITEMS

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from segue.core.base64 import decode_base64
 from segue.core.json import Json
 from segue.core.messages import File, Image, Opaque, Part, Reasoning, Text, ToolCall, ToolResult, make_media
 from segue.gateway.formats.fields import drop_fields, find_unknown_names, require_string
-from segue.gateway.formats.media import decode_base64
 from segue.gateway.formats.reasoning_envelope import EMPTY_ENVELOPE, is_envelope
 from segue.gateway.formats.request_builder import UNREADABLE_PART, RequestBuilder
 from segue.wire.anthropic_messages.decode import native_of_call

@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Iterator
 from typing import Any, TypeGuard
 
+from segue.core.base64 import decode_base64
 from segue.core.errors import InputError
 from segue.core.json import Json
 from segue.core.messages import Media, Opaque, Part, Reasoning, Text, ToolCall, ToolResult, make_media
 from segue.gateway.formats.fields import find_unknown_names, require_string
 from segue.gateway.formats.gemini.field_names import normalize_fields, to_list
-from segue.gateway.formats.media import decode_base64
 from segue.gateway.formats.reasoning_envelope import is_envelope
 from segue.gateway.formats.request_builder import RequestBuilder
 

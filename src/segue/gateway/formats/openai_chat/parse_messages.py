@@ -3,11 +3,10 @@
 from typing import Any
 
 from segue.core.errors import InputError
-from segue.core.inputs import parse_tool_call
+from segue.core.inputs import parse_part, parse_tool_call
 from segue.core.json import Json
 from segue.core.messages import Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 from segue.gateway.formats.fields import drop_fields, drop_nulls, find_unknown_names, require_string
-from segue.gateway.formats.media import parse_openai_part
 from segue.gateway.formats.reasoning_envelope import is_envelope
 from segue.gateway.formats.request_builder import UNREADABLE_PART, RequestBuilder
 
@@ -129,4 +128,4 @@ def _parse_part(part: Json, unknown_names: list[str]) -> Part:
         if part_type == "file" and not value["file_data"].startswith(("data:", "http")):
             data_url = f"data:application/pdf;base64,{value['file_data']}"
             part = part | {"file": value | {"file_data": data_url}}
-    return parse_openai_part(part)
+    return parse_part(part)

@@ -5,11 +5,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from segue.core.inputs import parse_tool_call
+from segue.core.inputs import media_from_url, parse_part, parse_tool_call
 from segue.core.json import Json
 from segue.core.messages import File, Media, Opaque, Part, Reasoning, Text, ToolCall, ToolResult
 from segue.gateway.formats.fields import drop_nulls, find_unknown_names, require_string
-from segue.gateway.formats.media import parse_media_url, parse_openai_part
 from segue.gateway.formats.openai_responses.ids import GATEWAY_MARK, find_referenced_response
 from segue.gateway.formats.reasoning_envelope import EMPTY_ENVELOPE, is_envelope
 from segue.gateway.formats.request_builder import UNREADABLE_PART, RequestBuilder
@@ -171,7 +170,7 @@ class InputParser:
             elif part_type == "input_file" and (part.get("file_url") or part.get("file_data")):
                 parts.append(_parse_file(part))
             elif part_type in (*_TEXT_PART_TYPES, "refusal", "input_audio") or part.get("image_url"):
-                parts.append(parse_openai_part(part))
+                parts.append(parse_part(part))
                 unknown_names += find_unknown_names(part, _PART_FIELDS)
             else:
                 parts.append(self._make_opaque(part))
@@ -188,7 +187,7 @@ def _parse_file(part: Json) -> Part:
     url = part.get("file_url") or part["file_data"]
     if "file_url" not in part and not url.startswith("data:"):
         url = f"data:application/pdf;base64,{url}"
-    return parse_media_url(url, File, part.get("filename", ""))
+    return media_from_url(url, File, part.get("filename", ""))
 
 
 def _parse_call(item: Json) -> ToolCall:
