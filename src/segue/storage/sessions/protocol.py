@@ -43,12 +43,12 @@ class Store(Protocol):
     - Setting `fields` replaces the value of each name that is given, and leaves the other names. None is a value.
     - It shares no dict with its caller: store fields as JSON, or as a deep copy.
 
-    `segue.storage.encode_message` turns a message into JSON bytes, and `segue.storage.decode_message` turns those back
+    `segue.encode_message` turns a message into JSON bytes, and `segue.decode_message` turns those back
     into an equal message, with its pictures and signatures.
 
     Example:
         ```python
-        from segue.storage import decode_message, encode_message
+        from segue import decode_message, encode_message
 
         data = encode_message(segue.Message("user", "Hello"))  # Store this in `append`.
         message = decode_message(data)  # Return this from `read`.
