@@ -26,7 +26,7 @@ from msgspec.structs import replace
 import segue
 from segue.agent.mcp import McpSource
 from segue.calls.runtime import Runtime
-from segue.catalog import facts
+from segue.catalog import entries, facts, prices
 from segue.config import cloud, load, settings
 from segue.config.providers import Providers
 from segue.core.secret import Secret
@@ -221,7 +221,12 @@ def test_the_links_lead_somewhere(page):
 
 def test_the_reference_names_every_setting():
     named = set(re.findall(r"`(?:\w+\.)?(\w+)`", BLOCK.sub("", read("docs/configuration.md"))))
-    kinds = [kind for module in (settings, cloud, facts) for kind in vars(module).values() if isinstance(kind, type)]
+    kinds = [
+        kind
+        for module in (settings, cloud, facts, entries, prices)
+        for kind in vars(module).values()
+        if isinstance(kind, type)
+    ]
     missing = {
         f"{kind.__name__}.{field}"
         for kind in kinds

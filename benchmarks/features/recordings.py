@@ -11,7 +11,7 @@ from benchmarks.features import Comparison, Setup
 from benchmarks.harness.timing import make_timer, measure_in_turns
 from segue.catalog.facts import Facts
 from segue.wire import ReplyBuilder, get_format
-from segue.wire.sse import EventStream
+from segue.wire.sse import SseFramer
 
 
 class Recording(NamedTuple):
@@ -25,7 +25,7 @@ class Recording(NamedTuple):
         """Split a stream into the data of its events. A whole reply stays one item."""
         if not self.is_streamed:
             return [self.body]
-        framer = EventStream()
+        framer = SseFramer()
         return framer.feed(self.body) + framer.feed(b"")
 
 

@@ -26,8 +26,10 @@ from segue.core.events import Sink
 from segue.core.inputs import Input, is_slow_to_read, require_content, to_messages
 from segue.core.json import Json
 from segue.core.offload import MANY_ITEMS, offload_if
-from segue.core.replies import Attempt, Reply
-from segue.core.requests import Options, Request, Settings, build_request, validate_options
+from segue.core.options import Options, Settings, validate_options
+from segue.core.records import Attempt
+from segue.core.replies import Reply
+from segue.core.requests import Request, build_request
 from segue.core.streams import AsyncStream, Stream
 from segue.core.tools import Tool
 from segue.memory.bank import MemoryBank

@@ -19,7 +19,7 @@ from botocore.validate import validate_parameters
 
 import segue
 from segue import File, Image, Message, ToolCall, ToolResult
-from segue.wire.bedrock_converse.frames import Frames
+from segue.wire.bedrock_converse.frames import AwsEventFramer
 from tests.conftest import recordings
 from tests.endpoints import MODELS, PNG, config
 from tests.upstream import KEY, Response, whole
@@ -207,6 +207,6 @@ def test_frames_are_read_as_botocore_reads_them_however_they_are_split():
     for _ in range(100):
         data = b"".join(frame({"n": "x" * rng.randrange(99)}, event_type=f"e{n}") for n in range(4))
         (judge := EventStreamBuffer()).add_data(data)
-        framer, step = Frames(), rng.randrange(1, 90)
+        framer, step = AwsEventFramer(), rng.randrange(1, 90)
         events = [event for at in range(0, len(data), step) for event in framer.feed(data[at : at + step])]
         assert list(map(json.loads, events)) == [{e.headers[":event-type"]: json.loads(e.payload)} for e in judge]

@@ -7,7 +7,7 @@ import pytest
 
 import segue
 from segue import Message, ToolCall, ToolResult, local
-from segue.wire.ollama.decode import Lines, read_model
+from segue.wire.ollama.decode import JsonLinesFramer, read_model_facts
 from tests.endpoints import PNG
 from tests.upstream import Response, fail, whole
 
@@ -86,7 +86,7 @@ def shown(*capabilities, trained=131072, **fields):
     ],
 )
 def test_the_window_spares_memory_unless_more_was_chosen(description, window):
-    assert read_model(json.dumps(description).encode())["window"] == window
+    assert read_model_facts(json.dumps(description).encode())["window"] == window
 
 
 def test_native_tools_reasoning_and_images_go_both_ways(upstream, connect):
@@ -133,6 +133,6 @@ def test_lines_are_the_same_however_they_are_split():
     rng, lines = random.Random(0), [b'{"a":"\xe6\xb5\xb7"}', b"{}", b'{"b":1}']
     data = b"\n\n".join(lines)
     for _ in range(200):
-        framer, cuts = Lines(), sorted(rng.sample(range(1, len(data)), 4))
+        framer, cuts = JsonLinesFramer(), sorted(rng.sample(range(1, len(data)), 4))
         pieces = [data[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
         assert [line for piece in [*pieces, b""] for line in framer.feed(piece)] == lines

@@ -6,7 +6,7 @@ import genai_prices
 import pytest
 
 from segue import Usage
-from segue.catalog.facts import OffPeak, Price, Tier
+from segue.catalog.prices import OffPeak, Price, Tier
 from tests.conftest import recordings
 from tests.endpoints import MODELS, config
 from tests.upstream import Response, whole
@@ -65,7 +65,7 @@ def test_streamed_and_whole_replies_cost_the_same(referee, connect, model):
 def test_a_tier_prices_the_whole_call_above_its_boundary_in_bills_and_quotes():
     price = Price(input=1, output=2, tiers=(Tier(above=128_000, input=3, output=4),))
     assert [price.cost(Usage(input, 1000), 0) for input in (128_000, 150_000)] == [0.13, 0.454]
-    assert price.most(150_000, 1000) == 0.454
+    assert price.max_cost(150_000, 1000) == 0.454
 
 
 def test_off_peak_rates_may_cross_midnight():

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import segue
-from segue.wire.sse import MAX_EVENT, EventStream
+from segue.wire.sse import MAX_EVENT, SseFramer
 from segue.wire.think_tags import ThinkTagParser
 from tests.upstream import HANG, RESET, STOP, Response, delta, says, sse, whole
 
@@ -50,7 +50,7 @@ def test_events_are_the_same_for_every_split_and_line_ending(newline):
     rng = random.Random(1)
     data = b"\xef\xbb\xbfdata: a\n\n: c\nevent: x\ndata: b\ndata:c\nid: 1\n\n\n\ndata: \xe6\xb5\xb7\n\ndata: end"
     for _ in range(500):
-        stream = EventStream()
+        stream = SseFramer()
         events = [
             event for chunk in [*split_randomly(data.replace(b"\n", newline), rng), b""] for event in stream.feed(chunk)
         ]

@@ -10,8 +10,8 @@ from segue.agent.turn import enclosing_requests
 from segue.calls.runtime import Runtime
 from segue.core.errors import SessionError
 from segue.core.inputs import Input
+from segue.core.options import Options, Settings, pick_payer_options, validate_options
 from segue.core.replies import Output, Reply
-from segue.core.requests import Options, Settings, attribution, validate_options
 from segue.core.streams import AsyncStream, Stream
 from segue.core.tools import Tool
 from segue.storage import open_store
@@ -98,7 +98,7 @@ class Agent(Generic[Output]):
         enclosing = enclosing_requests.get()
         if len(enclosing) >= MAX_DEPTH:
             raise SessionError(f"Agents are nested more than {MAX_DEPTH} deep. Do this part without delegating it.")
-        inherited: Options = attribution(enclosing[-1].options) | {"purpose": "subagent"} if enclosing else {}
+        inherited: Options = pick_payer_options(enclosing[-1].options) | {"purpose": "subagent"} if enclosing else {}
         repository = SessionRepository(open_store("memory://"), self._runtime.snapshot.config.sessions)
         merged = inherited | self.options | validate_options(options)
         return Session(self._runtime, repository, None, merged, self._settings)

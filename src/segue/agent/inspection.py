@@ -10,7 +10,7 @@ from segue.core import tokens
 from segue.core.errors import ConfigError
 from segue.core.messages import Message
 from segue.core.offload import MANY_ITEMS, offload_if
-from segue.core.replies import Change
+from segue.core.records import Change
 from segue.core.requests import Request
 from segue.handoff import build_view
 from segue.handoff.window import CannotFitError, HistoryCache, SessionWindow, WindowManager

@@ -25,8 +25,10 @@ from segue.core.inputs import Input, is_slow_to_read, to_storable_messages
 from segue.core.json import Json
 from segue.core.messages import Message
 from segue.core.offload import MANY_ITEMS, offload_if
-from segue.core.replies import Change, Reply
-from segue.core.requests import Options, Request, validate_options
+from segue.core.options import Options, validate_options
+from segue.core.records import Change
+from segue.core.replies import Reply
+from segue.core.requests import Request
 from segue.core.streams import AsyncStream, Stream
 from segue.handoff.window import Summary, WindowState
 from segue.storage import Head

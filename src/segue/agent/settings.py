@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from segue.agent.tool_runner import Approve, ToolRunner
 from segue.core.errors import InputError
-from segue.core.requests import Options, Settings, require_positive, validate_options
+from segue.core.options import Options, Settings, require_positive, validate_options
 from segue.handoff.window import Counter
 from segue.memory.extraction import MemoryExtractor
 

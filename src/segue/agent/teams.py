@@ -12,8 +12,9 @@ from msgspec import Struct
 from segue.agent.agents import Agent
 from segue.core.bridge import cancel_and_wait, sync
 from segue.core.errors import Error, InputError, OutputError
-from segue.core.replies import Attempt, Output, Reply, total_cost
-from segue.core.requests import Options, attribution, validate_options
+from segue.core.options import Options, pick_payer_options, validate_options
+from segue.core.records import Attempt, total_cost
+from segue.core.replies import Output, Reply
 from segue.handoff.quoting import wrap_in_tag
 from segue.routing.meters import metered
 
@@ -143,7 +144,7 @@ class Team(Generic[Output]):
             with metered() as meter:
                 with metered(self._max_cost):
                     plan = await self._make_plan(task, validated)
-                    results = await self._run_plan(task, plan, attribution(self.lead.options | validated))
+                    results = await self._run_plan(task, plan, pick_payer_options(self.lead.options | validated))
                 sections = [wrap_in_tag("task", "", [task]), *map(_quote_result, results), _MERGE_PROMPT]
                 reply = await self.lead.arun("\n\n".join(sections), **validated)
         except Error as error:

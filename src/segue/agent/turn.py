@@ -19,9 +19,10 @@ from segue.core.events import Sink
 from segue.core.inputs import require_content
 from segue.core.json import Json
 from segue.core.messages import Message, ToolCall, ToolResult
+from segue.core.options import Options
 from segue.core.passthrough import Passthrough
 from segue.core.replies import Reply, merge_replies
-from segue.core.requests import Options, Request, build_request
+from segue.core.requests import Request, build_request
 from segue.handoff.window import SessionWindow
 from segue.telemetry import traces
 

@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from segue.catalog.facts import Model
 from segue.core.json import Json, merge
+from segue.core.options import Options
 from segue.core.passthrough import Passthrough
-from segue.core.replies import COST_DIGITS, Attempt, Change, Usage
-from segue.core.requests import Options
+from segue.core.records import COST_DIGITS, Attempt, Change, Usage
 from segue.routing.targets import Target
 from segue.transport.http import ConnectionPools
 

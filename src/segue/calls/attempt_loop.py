@@ -18,7 +18,7 @@ from segue.calls.privacy import scrub_error
 from segue.config.settings import Budget
 from segue.core.errors import BadRequestError, ConfigError, Error, ProviderError
 from segue.core.events import Wait
-from segue.core.replies import Attempt, Change
+from segue.core.records import Attempt, Change
 from segue.routing.admission import OWN_LIMITS, Admission, Slot
 from segue.routing.budgets import BudgetSpentError, UnpricedError, match_budgets
 from segue.routing.candidates import Candidates

@@ -13,8 +13,9 @@ from segue.calls.snapshot import ConfigSnapshot
 from segue.config.settings import Budget
 from segue.core.events import Event, Sink
 from segue.core.messages import Message, Origin
-from segue.core.replies import Attempt
-from segue.core.requests import BaseRequest, Options, Request, Result
+from segue.core.options import Options
+from segue.core.records import Attempt
+from segue.core.requests import BaseRequest, Request, Result
 from segue.handoff.window import SessionWindow
 from segue.routing.meters import Meter
 from segue.routing.targets import Target

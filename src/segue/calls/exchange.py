@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from segue.calls.attempt import ActiveAttempt
 from segue.calls.privacy import scrub_error
 from segue.core.errors import Error, ProviderError, ServerError, StreamError
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 from segue.routing.targets import Target
 from segue.transport.http import CONNECTION_ERRORS, ConnectionPools, Response, to_network_error
 from segue.transport.watchdog import Watchdog

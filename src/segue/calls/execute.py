@@ -16,8 +16,9 @@ from segue.calls.runtime import Runtime
 from segue.config.settings import Budget
 from segue.core.errors import Error
 from segue.core.events import Sink
-from segue.core.replies import Attempt, merge_changes, total_cost
-from segue.core.requests import BaseRequest, Result, attribution
+from segue.core.options import pick_payer_options
+from segue.core.records import Attempt, merge_changes, total_cost
+from segue.core.requests import BaseRequest, Result
 from segue.handoff.window import SessionWindow
 from segue.routing.meters import open_meters
 from segue.routing.plan import Plan
@@ -44,7 +45,7 @@ def new_context(
     snapshot = runtime.snapshot
     return CallContext(
         id=new_call_id(),
-        payer=Payer(attribution(request.options), request.session, budgets, open_meters.get()),
+        payer=Payer(pick_payer_options(request.options), request.session, budgets, open_meters.get()),
         max_attempts=snapshot.config.retry.attempts,
         deadline=snapshot.config.retry.deadline,
         sink=sink,

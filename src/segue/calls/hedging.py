@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, Generic, Self, TypeVar
 
 from segue.core.bridge import cancel_and_wait
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 
 T = TypeVar("T")
 

@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Protocol, TypeVar
 
 from segue.calls.attempt import ActiveAttempt
 from segue.core.errors import Error, ProviderError
-from segue.core.replies import CallResult, Usage
+from segue.core.records import Usage
+from segue.core.replies import CallResult
 from segue.core.requests import BaseRequest
 from segue.routing.targets import Target
 

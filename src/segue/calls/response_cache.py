@@ -9,7 +9,8 @@ from segue.core.copies import copy_call
 from segue.core.events import Event, ReasoningDelta, TextDelta
 from segue.core.json import dumps
 from segue.core.messages import Reasoning, Text, ToolCall
-from segue.core.replies import Reply, Usage
+from segue.core.records import Usage
+from segue.core.replies import Reply
 from segue.core.requests import Request
 from segue.handoff import digest_message
 from segue.routing.plan import Plan

@@ -4,12 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from segue.catalog.entries import Entry, ErrorRule
-from segue.catalog.prices import OffPeak, Price, Tier
+from segue.catalog.prices import Price
 from segue.core.json import Json
-from segue.core.requests import Level
-
-__all__ = ["Entry", "ErrorRule", "Facts", "Model", "OffPeak", "Parameter", "Price", "Tier"]
+from segue.core.options import Level
 
 Parameter = Literal["temperature", "top_p", "stop", "max_tokens", "forced_tools", "tools"]
 """A part of a request that some models refuse."""

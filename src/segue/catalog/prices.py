@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from segue.core.replies import Usage
+from segue.core.records import Usage
 
 _TOKENS_PER_RATE = 1e6
 """A rate is the price of this many tokens."""
@@ -85,7 +85,7 @@ class Price(Rates, frozen=True, kw_only=True):
         )
         return round(millionths / _TOKENS_PER_RATE, _COST_DECIMALS)
 
-    def most(self, input: int, output: int) -> float:
+    def max_cost(self, input: int, output: int) -> float:
         """Work out the most that so many tokens can cost, at any time of day and however they are cached."""
         rates = self._find_tier(input) or self
         input_rate = max(rates.input, rates.cache_write or 0)

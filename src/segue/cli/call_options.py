@@ -4,7 +4,7 @@ import argparse
 from typing import get_args
 
 from segue import local
-from segue.core.requests import Level, Options, validate_options
+from segue.core.options import Level, Options, validate_options
 
 _OPTION_NAMES = ("model", "system", "reasoning", "max_tokens", "temperature", "user", "project")
 """The order must not change, because it is part of the digests in the output file of a batch."""

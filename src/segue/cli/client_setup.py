@@ -12,7 +12,7 @@ from segue.cli.terminal.standard_streams import print_warning
 from segue.client import Client
 from segue.config import Config, load
 from segue.core.secret import Secret
-from segue.storage import default_database
+from segue.storage import default_database_url
 
 
 class _WarningHandler(logging.Handler):
@@ -32,7 +32,7 @@ def load_config(path: str | None) -> Config:
     config = load(path)
     if config.store:
         return config
-    return replace(config, store=Secret(default_database()))
+    return replace(config, store=Secret(default_database_url()))
 
 
 @contextlib.contextmanager

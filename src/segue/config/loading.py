@@ -43,7 +43,7 @@ def load(source: ConfigSource = None) -> Config:
     return config
 
 
-def default_path() -> Path:
+def get_default_path() -> Path:
     """Return the path of `segue.yaml` in the user's config folder, whether or not the file exists."""
     import platformdirs  # Imported late, so that a program that gives its own config starts sooner.
 
@@ -54,7 +54,7 @@ def _find_default_source() -> str | Path | Mapping[str, Any]:
     """Find the config to use when the caller gives none."""
     if path_from_environment := os.environ.get("SEGUE_CONFIG"):
         return path_from_environment
-    path = default_path()
+    path = get_default_path()
     return path if path.exists() else {}
 
 

@@ -105,14 +105,14 @@ class Providers:
             # All other facts were checked when the config was loaded.
             raise ConfigError(f"providers.{name}.families: {error}.") from None
 
-    def first_mention(self, model: str) -> bool:
+    def note_first_mention(self, model: str) -> bool:
         """Note a model's name, and tell whether it is new, so that a warning about the model is given only once."""
         if model in self._mentioned_models or len(self._mentioned_models) > _MAX_MENTIONED_MODELS:
             return False
         self._mentioned_models.add(model)
         return True
 
-    def with_key(self) -> str | None:
+    def find_default_provider(self) -> str | None:
         """Find a provider that has a default model and that the user has a key for. Those in the config come first."""
         candidates = (*self._config.providers, *_PREFERRED_PROVIDERS, *files.list_provider_names())
         for name in dict.fromkeys(candidates):

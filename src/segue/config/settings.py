@@ -11,7 +11,7 @@ from segue.catalog.entries import Entry
 from segue.catalog.facts import Facts
 from segue.config.cloud import Cloud
 from segue.core.json import Json
-from segue.core.requests import Params
+from segue.core.options import Params
 from segue.core.secret import Secret
 
 PositiveInt = Annotated[int, Meta(ge=1)]
@@ -20,7 +20,7 @@ PositiveFloat = Annotated[float, Meta(gt=0)]
 PartialFacts = Annotated[Json, Facts]
 """Some of a model's facts. They are checked as `Facts` but stay a dict, so that they can override the catalogue's."""
 
-_MAX_BUDGET_USD = 9_000_000
+MAX_BUDGET_USD = 9_000_000
 
 
 class Section(Struct, frozen=True, kw_only=True):
@@ -211,7 +211,7 @@ class Sessions(Section, frozen=True):
 class Budget(Section, frozen=True):
     """A limit on what calls may cost."""
 
-    usd: Annotated[float, Meta(ge=0, le=_MAX_BUDGET_USD)]
+    usd: Annotated[float, Meta(ge=0, le=MAX_BUDGET_USD)]
     """The limit, in US dollars."""
     by: Literal["all", "user", "project", "session", "key"] = "all"
     """Whether all calls share one budget, or each user, project, session or key has its own."""

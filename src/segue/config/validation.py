@@ -8,12 +8,10 @@ import re
 
 from segue.catalog.files import list_provider_names
 from segue.config.providers import Providers
-from segue.config.routes import as_route, instances_of, routes_after
+from segue.config.routes import expand_route, list_instances, list_next_routes
 from segue.config.settings import Config, Route, Rule
 from segue.config.variables import VARIABLE
 from segue.core.errors import ConfigError, suggest
-
-__all__ = ["as_route", "instances_of", "routes_after", "validate"]
 
 _ATTRIBUTION_FIELDS = frozenset({"purpose", "user", "project", "key", "tags"})
 """The options that say whom a call is booked to. Only the call itself may set them."""
@@ -58,7 +56,7 @@ def _check_provider(name: str, providers: Providers) -> None:
 
 def _check_route(name: str, config: Config, providers: Providers) -> None:
     """Check everything about one route, except whether it is part of a circle."""
-    route = as_route(config.routes[name], config)
+    route = expand_route(config.routes[name], config)
     path = f"routes.{name}"
     _check_route_kind(route, path)
     _check_instances(route, path, config, providers)
@@ -67,7 +65,7 @@ def _check_route(name: str, config: Config, providers: Providers) -> None:
             raise ConfigError(
                 f"{path}.params.{field}: a route cannot say whom a call is booked to. Pass it with the call."
             )
-    for next_name in routes_after(route):
+    for next_name in list_next_routes(route):
         _check_route_or_model_name(next_name, path, config, providers)
     for index, rule in enumerate(route.rules):
         _check_rule(rule, f"{path}.rules[{index}]")
@@ -75,7 +73,7 @@ def _check_route(name: str, config: Config, providers: Providers) -> None:
 
 def _check_route_kind(route: Route, path: str) -> None:
     """Check that a route chooses its model in exactly one way. A route that has only fallbacks is allowed too."""
-    ways_to_choose = [way for way in (instances_of(route), route.rules, route.split) if way]
+    ways_to_choose = [way for way in (list_instances(route), route.rules, route.split) if way]
     leads_nowhere = not ways_to_choose and not route.fallbacks
     if len(ways_to_choose) > 1 or leads_nowhere:
         raise ConfigError(f"{path} needs exactly one of `instances` (or `model`), `rules` and `split`.")
@@ -83,7 +81,7 @@ def _check_route_kind(route: Route, path: str) -> None:
 
 def _check_instances(route: Route, path: str, config: Config, providers: Providers) -> None:
     """Check that each of a route's instances names a model."""
-    for index, instance in enumerate(instances_of(route)):
+    for index, instance in enumerate(list_instances(route)):
         if instance.model in config.routes and "/" not in instance.model:
             raise ConfigError(
                 f"{path}: an instance is a model, and {instance.model} is a route. Use `fallbacks` or `split`."
@@ -114,8 +112,8 @@ def _check_for_circles(chain: tuple[str, ...], config: Config, checked: set[str]
         config: The config that holds the routes.
         checked: The routes that are already known to lead to no circle. More are added to it.
     """
-    last_route = as_route(config.routes[chain[-1]], config)
-    for name in routes_after(last_route):
+    last_route = expand_route(config.routes[chain[-1]], config)
+    for name in list_next_routes(last_route):
         if name in chain:
             raise ConfigError(f"Routes go in a circle: {' -> '.join([*chain, name])}.")
         if name in config.routes and name not in checked:

@@ -87,11 +87,18 @@ def to_storable_messages(given: Input) -> list[Message]:
     messages = to_messages(given)
     if type(given) is str:
         return messages
+    copies: list[Message] = []
     try:
-        plain = msgspec.to_builtins(messages, builtin_types=(bytes,), enc_hook=plain_text)
-        return msgspec.convert(plain, list[Message], builtin_types=(bytes,))
+        # In slices, because each of these calls holds Python's global lock, and so stops the event loop, until it ends.
+        for start in range(0, len(messages), MANY_ITEMS):
+            plain = msgspec.to_builtins(
+                messages[start : start + MANY_ITEMS], builtin_types=(bytes,), enc_hook=plain_text
+            )
+            copies += msgspec.convert(plain, list[Message], builtin_types=(bytes,))
     except (TypeError, RecursionError, msgspec.ValidationError) as problem:
-        raise InputError(f"A message is malformed: {problem}.") from None
+        among = f" Its position is counted from message {start}." if start else ""
+        raise InputError(f"A message is malformed: {problem}.{among}") from None
+    return copies
 
 
 def _list_items(given: object) -> list[object]:

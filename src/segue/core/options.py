@@ -142,6 +142,6 @@ def require_positive(name: str, value: Any, default: Number) -> Number:
     raise InputError(f"{name} must be a {kind} above 0, not {value!r}.")
 
 
-def attribution(options: Mapping[str, object]) -> Options:
+def pick_payer_options(options: Mapping[str, object]) -> Options:
     """Pick the options that say whom a call is booked to. Work that is done for the call is booked in the same way."""
     return cast(Options, {name: options[name] for name in _PAYER_OPTIONS if name in options})

@@ -7,12 +7,7 @@ from msgspec.structs import replace
 
 from segue.core.messages import Image, Message, Reasoning, ToolCall
 from segue.core.passthrough import ReplyPassthrough
-from segue.core.records import COST_DIGITS as COST_DIGITS
-from segue.core.records import Attempt as Attempt
-from segue.core.records import Change as Change
-from segue.core.records import Usage as Usage
-from segue.core.records import merge_changes as merge_changes
-from segue.core.records import total_cost as total_cost
+from segue.core.records import Attempt, Change, Usage, merge_changes, total_cost
 
 if TYPE_CHECKING:
     import typing_extensions

@@ -9,13 +9,7 @@ from msgspec import Struct
 from segue.core.errors import InputError, suggest
 from segue.core.json import Json
 from segue.core.messages import Message
-from segue.core.options import Level as Level
-from segue.core.options import Options as Options
-from segue.core.options import Params as Params
-from segue.core.options import Settings as Settings
-from segue.core.options import attribution as attribution
-from segue.core.options import require_positive as require_positive
-from segue.core.options import validate_options as validate_options
+from segue.core.options import Options
 from segue.core.passthrough import Passthrough
 from segue.core.replies import CallResult, Reply
 from segue.core.schemas import schema_of, validate_schema

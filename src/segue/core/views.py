@@ -5,9 +5,9 @@ from msgspec.structs import replace
 
 from segue.core.json import Json
 from segue.core.messages import Message
+from segue.core.options import Options
 from segue.core.passthrough import Original, Passthrough
-from segue.core.replies import Change
-from segue.core.requests import Options
+from segue.core.records import Change
 from segue.core.tools import Tool
 
 

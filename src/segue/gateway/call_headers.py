@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from segue.core.replies import Attempt, Change, total_cost
+from segue.core.records import Attempt, Change, total_cost
 
 _MAX_CHANGES_SIZE = 3000
 """The most bytes in the header that lists the changes. nginx allows 4 KB for all headers together."""

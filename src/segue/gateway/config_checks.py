@@ -3,7 +3,7 @@
 import logging
 
 from segue.config import Config
-from segue.config.validation import as_route, instances_of
+from segue.config.routes import expand_route, list_instances
 from segue.core.errors import ConfigError
 from segue.gateway.access.key_limits import NO_LIMITS
 from segue.gateway.keys import Key
@@ -33,7 +33,7 @@ def check_shared_state(config: Config, keys: list[Key], workers: int) -> None:
 def _find_first_limited(config: Config, keys: list[Key]) -> str | None:
     """Name the first route or key that has rate limits."""
     for name, route in config.routes.items():
-        instances = instances_of(as_route(route, config))
+        instances = list_instances(expand_route(route, config))
         if any(instance.rpm or instance.tpm or instance.concurrency for instance in instances):
             return f"routes.{name}"
     for key in keys:

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from segue.client import Client
 from segue.core.errors import Error
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 from segue.gateway.access.authentication import ANONYMOUS, Authenticator
 from segue.gateway.call_headers import build_final_headers
 from segue.gateway.errors import HttpError

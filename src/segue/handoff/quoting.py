@@ -4,7 +4,7 @@ from segue.core.json import dumps
 from segue.core.messages import File, Message, Text, ToolCall, ToolResult
 
 
-def quotable_text(message: Message) -> str:
+def render_for_quoting(message: Message) -> str:
     """Join a message's text, tool calls, tool results and text files. Reasoning and other media are left out."""
     lines = []
     for part in message.parts:

@@ -12,7 +12,7 @@ from segue.calls.context import CallContext
 from segue.calls.operations.embed import Embeddings, EmbedRequest
 from segue.core.errors import InputError
 from segue.core.offload import offload_if
-from segue.core.requests import Options
+from segue.core.options import Options
 from segue.storage import Memory, Storage, VectorStore
 
 MAX_CHARACTERS = 2000

@@ -14,7 +14,7 @@ from segue.config.settings import Budget
 from segue.core.bridge import cancel_and_wait
 from segue.core.errors import BudgetError, StoreError
 from segue.core.fifo_lock import FifoLock
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 from segue.storage import PICO, Storage
 
 log = logging.getLogger("segue")

@@ -13,7 +13,7 @@ from segue.routing.health import PROBE_SECONDS, Cooldown, Health, ScopedCooldown
 from segue.routing.limits import MINUTE, Permit, RateLimits
 
 if TYPE_CHECKING:
-    from segue.storage.redis import RedisConnection
+    from segue.storage.connections.redis import RedisConnection
 
 log = logging.getLogger("segue")
 

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from msgspec import Struct
 
 from segue.core.errors import BudgetError
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 
 
 class Meter(Struct):

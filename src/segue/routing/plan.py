@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from segue.core.replies import Change
-from segue.core.requests import BaseRequest, Options
+from segue.core.options import Options
+from segue.core.records import Change
+from segue.core.requests import BaseRequest
 from segue.routing.targets import Target
 
 AnyRequest = TypeVar("AnyRequest", bound=BaseRequest[Any])

@@ -12,8 +12,9 @@ from segue.config import Config
 from segue.config.providers import Providers
 from segue.config.settings import Instance, Route
 from segue.core.errors import ConfigError
-from segue.core.replies import Change
-from segue.core.requests import BaseRequest, Options, messages_of
+from segue.core.options import Options
+from segue.core.records import Change
+from segue.core.requests import BaseRequest, messages_of
 from segue.routing.affinity import Affinity, find_last_origin
 from segue.routing.limits import RateLimiters
 from segue.routing.plan import Plan
@@ -65,7 +66,7 @@ class Router:
         """Name the main model: the config's, or else the default of a provider that the user has a key for."""
         if name := self._config.purposes.get("main"):
             return name
-        if provider := self._providers.with_key():
+        if provider := self._providers.find_default_provider():
             return "/".join(self._providers.split(provider))
         raise ConfigError(
             'No model was named. Pass model="provider/model", set purposes.main, or set a provider\'s key.'

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from segue.config import Config, expand_variables
 from segue.config.providers import Providers
+from segue.config.routes import expand_route, list_instances, list_next_routes
 from segue.config.settings import Instance, Route
-from segue.config.validation import as_route, instances_of, routes_after
 from segue.core.errors import ConfigError
 from segue.routing.limits import RateLimiters, RateLimits
 from segue.routing.strategies import Pool
@@ -43,12 +43,12 @@ class RouteTable:
         """Get a configured route, or the route of one instance that a `provider/model` stands for."""
         if route := self._routes.get(name):
             return route
-        settings = as_route(self._config.routes.get(name, name), self._config)
+        settings = expand_route(self._config.routes.get(name, name), self._config)
         with self._lock:
             if len(self._routes) > _MAX_ROUTES:
                 self._routes = {}
                 self._targets = {}
-            targets = [self.get_target(instance) for instance in instances_of(settings)]
+            targets = [self.get_target(instance) for instance in list_instances(settings)]
             pool = Pool(targets, settings.strategy) if targets else None
             return self._routes.setdefault(name, ResolvedRoute(settings, pool))
 
@@ -70,7 +70,7 @@ class RouteTable:
         """List the targets of every configured route and purpose, and any other that has been used."""
         names: list[str] = []
         for name, route in self._config.routes.items():
-            names += [name, *routes_after(as_route(route, self._config))]
+            names += [name, *list_next_routes(expand_route(route, self._config))]
         for name in (*names, *self._config.purposes.values()):
             try:
                 self.get_route(name)

@@ -122,7 +122,7 @@ class Target:
         text = f"{self.name} is not in the catalogue.{suggest(self.model.id, listed, 3)}"
         if not allows_unlisted:
             raise ConfigError(f"{text} List it under providers.{self.model.provider}.models, or set allow_unlisted.")
-        if self._providers.first_mention(self.name):
+        if self._providers.note_first_mention(self.name):
             log.warning(
                 "%s It is used with the default facts of %s, and its price is unknown.", text, self.model.provider
             )

@@ -27,7 +27,7 @@ from segue.storage.memories.protocol import Memory, VectorStore
 from segue.storage.sessions.encoding import decode_message, encode_message
 from segue.storage.sessions.protocol import Head, Store
 from segue.storage.spending.protocol import Spending
-from segue.storage.urls import default_database, open_database, open_store
+from segue.storage.urls import default_database_url, open_database, open_store
 
 __all__ = [
     "LABELS",
@@ -46,7 +46,7 @@ __all__ = [
     "VectorStore",
     "When",
     "decode_message",
-    "default_database",
+    "default_database_url",
     "encode_message",
     "open_database",
     "open_store",

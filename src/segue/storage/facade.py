@@ -13,7 +13,7 @@ from segue.storage.ledger.protocol import Ledger
 from segue.storage.memories.protocol import VectorStore
 from segue.storage.sessions.protocol import Store
 from segue.storage.spending.protocol import Spending
-from segue.storage.urls import default_database, open_database, open_redis, open_store
+from segue.storage.urls import default_database_url, open_database, open_redis, open_store
 
 if TYPE_CHECKING:
     from segue.storage.connections.database import Database
@@ -87,7 +87,7 @@ class Storage:
         Raises:
             ConfigError: The store is Redis, which cannot hold memories.
         """
-        url = default_database() if self.url.startswith("memory:") else self.url
+        url = default_database_url() if self.url.startswith("memory:") else self.url
         database = self.database(url)
         if database is None:
             raise ConfigError("Memories need SQLite or PostgreSQL as the `store`, or Client(memories=...).")

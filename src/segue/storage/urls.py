@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from segue.storage.connections.redis import RedisConnection
 
 
-def default_database() -> str:
+def default_database_url() -> str:
     """Return the URL of the SQLite file in the user's data folder."""
     import platformdirs
 

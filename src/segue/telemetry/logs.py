@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from segue.core.json import dumps
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 
 calls_log = logging.getLogger("segue.calls")
 

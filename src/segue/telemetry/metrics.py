@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 from segue.core.extras import require
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 from segue.storage import TOKENS
 from segue.telemetry.recorder import Recorder
 

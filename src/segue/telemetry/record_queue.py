@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable
 
 from segue.core.bridge import at_exit
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 
 log = logging.getLogger("segue")
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from segue.core import bridge
 from segue.core.errors import InputError
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 from segue.storage import LABELS, Query, Storage, Total, When, parse_field_names, parse_time
 from segue.storage.ledger.memory import MemoryLedger
 from segue.telemetry.logs import calls_log, log_attempt

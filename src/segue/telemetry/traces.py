@@ -14,7 +14,8 @@ import msgspec
 
 from segue.core.json import dumps
 from segue.core.messages import Message, Reasoning, Text, ToolCall, ToolResult
-from segue.core.replies import Attempt, CallResult, Reply
+from segue.core.records import Attempt
+from segue.core.replies import CallResult, Reply
 from segue.core.requests import BaseRequest, messages_of
 
 _PROVIDER_NAMES = {

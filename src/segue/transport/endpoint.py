@@ -11,7 +11,7 @@ from segue.core.errors import ConfigError
 from segue.core.secret import Secret
 from segue.transport.http import ConnectionSettings
 from segue.transport.proxies import choose_proxy
-from segue.transport.signin import sign_in_for
+from segue.transport.signin import create_sign_in
 from segue.wire import Format
 
 NO_KEY = "no-key"
@@ -32,7 +32,7 @@ class Endpoint:
         self._config = config
         self._connect_timeout = connect_timeout
         self._query = urlencode(provider.query)
-        self._sign_in = sign_in_for(format.cloud, self._provider_name, provider, config)
+        self._sign_in = create_sign_in(format.cloud, self._provider_name, provider, config)
         self._tokens: list[str] = []
 
         self.base_url = ""
@@ -55,7 +55,7 @@ class Endpoint:
         given = self._instance.base_url or self._provider.base_url
         address = expand_variables(given, f"providers.{self._provider_name}.base_url").strip().rstrip("/")
         if self._sign_in:
-            address = self._sign_in.address(address)
+            address = self._sign_in.resolve_base_url(address)
         self.point_at(address, key)
 
     def point_at(self, base_url: str, key: str) -> None:
@@ -81,7 +81,7 @@ class Endpoint:
     async def sign_headers(self, url: str, body: bytes | None) -> dict[str, str]:
         """Make the headers for one request of an endpoint that `signs_in`."""
         assert self._sign_in
-        added = await self._sign_in.headers(url, self.headers, body)
+        added = await self._sign_in.make_headers(url, self.headers, body)
         lasting_secrets = [secret for secret in self.secrets if secret not in self._tokens]
         self._tokens = [
             Secret(value.removeprefix("Bearer ")) for name, value in added.items() if _TOKEN_HEADER.search(name)
@@ -100,7 +100,7 @@ class Endpoint:
         """Find the key in the config or the environment. Without one, decide whether to sign in instead."""
         provider = self._provider
         name = self._provider_name
-        sign_in_is_configured = self._sign_in is not None and self._sign_in.explicit
+        sign_in_is_configured = self._sign_in is not None and self._sign_in.is_configured
         if configured := self._instance.api_key or provider.api_key:
             key = expand_variables(configured, f"The api_key of {self._instance.model}")
         elif sign_in_is_configured:

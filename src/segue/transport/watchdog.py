@@ -30,7 +30,7 @@ class Watchdog:
         assert task
         self._task = task
         self._earlier_cancellations = task.cancelling()
-        self.allow(self.seconds)
+        self.set_deadline_in(self.seconds)
         return self
 
     def __exit__(self, exception_type: type[BaseException] | None, *_: object) -> None:
@@ -43,7 +43,7 @@ class Watchdog:
         if exception_type is asyncio.CancelledError and remaining_cancellations <= self._earlier_cancellations:
             raise TimeoutError
 
-    def allow(self, seconds: float) -> None:
+    def set_deadline_in(self, seconds: float) -> None:
         """Move the deadline to `seconds` from now."""
         self.seconds = seconds
         self._deadline = self._loop.time() + seconds
@@ -51,7 +51,7 @@ class Watchdog:
             self._restart_timer()
 
     def pause(self) -> None:
-        """Remove the deadline until `allow` is called again."""
+        """Remove the deadline until `set_deadline_in` is called again."""
         self._deadline = _NEVER
 
     def _restart_timer(self) -> None:

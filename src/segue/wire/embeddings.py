@@ -31,7 +31,7 @@ class Vectors(Struct, frozen=True):
     """The number of input tokens, if the provider states it."""
     cost: float | None = None
     """The cost in US dollars, if the provider states it."""
-    cut: int = 0
+    truncated_count: int = 0
     """How many texts were longer than the model can read."""
 
 

@@ -82,7 +82,7 @@ def render_result(result: ToolResult) -> str:
     return f"Error: {result.text}" if result.is_error else result.text
 
 
-def data_url(media: Media) -> str | Raw:
+def encode_data_url(media: Media) -> str | Raw:
     """Return the media's URL, or its bytes as a `data:` URL that is already encoded as a JSON string."""
     if media.url:
         return media.url

@@ -1,6 +1,6 @@
 """The rules that tell an error's cause from its status and its words, for all providers."""
 
-from segue.catalog.facts import ErrorRule
+from segue.catalog.entries import ErrorRule
 
 _OVERFLOW_PATTERNS = (
     "context_length_exceeded",

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from segue.catalog.facts import ErrorRule
+from segue.catalog.entries import ErrorRule
 from segue.core import errors
 from segue.core.errors import ProviderError
 from segue.core.json import Json

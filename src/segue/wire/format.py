@@ -13,7 +13,7 @@ from segue.core.views import View
 from segue.wire.embeddings import EmbeddingCodec
 from segue.wire.images import ImageCodec
 from segue.wire.reply_builder import ReplyBuilder
-from segue.wire.sse import EventStream
+from segue.wire.sse import SseFramer
 
 _EXTENDED_LISTS = ("tools", "include")
 """Lists in a request body that raw fields add to, and do not replace. So a provider's own tools join the caller's."""
@@ -157,7 +157,7 @@ class Format(Struct, frozen=True, kw_only=True):
     """`finish(body)` returns the body to send. It runs last, after raw fields such as `extra` have been merged in."""
     decoder: Callable[[ReplyBuilder], Decoder]
     """`decoder(builder)` returns the `Decoder` for one response. It is usually a class."""
-    framer: Callable[[], Framer] = EventStream
+    framer: Callable[[], Framer] = SseFramer
     """`framer()` returns the `Framer` for one streamed response. The default reads server-sent events."""
     auth: Callable[[str], dict[str, str]] = build_bearer_header
     """`auth(api_key)` returns the headers that carry the key."""

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from segue.core.json import Json
 from segue.core.messages import Image
-from segue.core.replies import Usage
+from segue.core.records import Usage
 from segue.wire.reply_builder import ReplyBuilder
 
 _REFUSAL_CODES = ("moderation_blocked", "content_policy_violation", "content_filter", "contentFilter")
@@ -40,9 +40,9 @@ class ImageCodec(Struct, frozen=True, kw_only=True):
 
     It also gets the body of a 400 response, which may be a refusal. For any other error it does not call `finish`.
     """
-    most: int
+    max_per_request: int
     """The most pictures that one request can ask for."""
-    exact: bool = True
+    has_exact_size: bool = True
     """Whether a picture has exactly the size that was asked for."""
 
 
@@ -96,4 +96,4 @@ def _detect_media_type(content: bytes) -> str:
     return "image/png"
 
 
-OPENAI_IMAGES = ImageCodec(request=_build_openai_request, read=_read_openai_response, most=10)
+OPENAI_IMAGES = ImageCodec(request=_build_openai_request, read=_read_openai_response, max_per_request=10)

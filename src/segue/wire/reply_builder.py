@@ -4,13 +4,15 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from segue.catalog.facts import ErrorRule, Facts
+from segue.catalog.entries import ErrorRule
+from segue.catalog.facts import Facts
 from segue.core.errors import ProviderError, ServerError
 from segue.core.events import Event, ReasoningDelta, TextDelta, ToolCallDelta
 from segue.core.inputs import parse_tool_call
 from segue.core.json import Json, dumps
 from segue.core.messages import Part, Reasoning, Text, ToolCall
-from segue.core.replies import Stop, Usage
+from segue.core.records import Usage
+from segue.core.replies import Stop
 from segue.core.tools import Tool
 from segue.wire.arguments import repair_call
 from segue.wire.errors import STATUS_OK, classify_error

@@ -21,7 +21,7 @@ class ResponseTooLargeError(BadRequestError):
     advice = "Check that base_url leads to a model's API."
 
 
-class EventStream:
+class SseFramer:
     """The `Framer` for server-sent events. It returns the data of each event, and ignores names, ids and comments.
 
     It works on bytes and decodes no text, so a character may be split between two reads.

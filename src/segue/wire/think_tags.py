@@ -106,7 +106,7 @@ class ThinkTagParser:
         self._on_answer(text)
 
 
-def without_thinking(text: str) -> str:
+def strip_thinking(text: str) -> str:
     """Return `text` without the reasoning in think tags that it starts with."""
     if text[:1].isalnum():
         return text

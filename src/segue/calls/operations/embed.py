@@ -16,8 +16,10 @@ from segue.core import tokens
 from segue.core.errors import BadRequestError, BudgetError, ConfigError, InputError, ServerError
 from segue.core.json import dumps
 from segue.core.offload import MANY_BYTES, offload_if
-from segue.core.replies import CallResult, Change, Usage
-from segue.core.requests import BaseRequest, Options
+from segue.core.options import Options
+from segue.core.records import Change, Usage
+from segue.core.replies import CallResult
+from segue.core.requests import BaseRequest
 from segue.routing.plan import Plan
 from segue.routing.targets import Target
 from segue.transport.http import Response
@@ -80,8 +82,8 @@ class EmbedOperation(Operation[EmbedRequest, Embeddings]):
         self._batch: list[str] = []
         """The texts of the next request."""
         self._vectors: list[list[float]] = []
-        self._cut_in_batch = 0
-        self._cut = 0
+        self._truncated_in_batch = 0
+        self._truncated_count = 0
         """How many texts were longer than the model reads: in the last request, and in all."""
 
     async def prepare(self) -> None:
@@ -120,18 +122,20 @@ class EmbedOperation(Operation[EmbedRequest, Embeddings]):
             vectors = await self._embed_remotely(attempt, batch)
         usage = Usage(vectors.tokens) if vectors.tokens else replace(self.estimate_usage(target), estimated=True)
         attempt.book(usage, vectors.cost)
-        self._cut_in_batch = vectors.cut
+        self._truncated_in_batch = vectors.truncated_count
         _validate_vectors(vectors, batch)
         return Embeddings(vectors=vectors.values, model=target.name)
 
     async def accept(self, answer: Embeddings) -> None:
         self._vectors += answer.vectors
-        self._cut += self._cut_in_batch
+        self._truncated_count += self._truncated_in_batch
         self._take_next_batch()
 
     def build_result(self) -> Embeddings:
-        truncated = Change("truncated", "embedded only the start of a text that is too long", self._cut)
-        return Embeddings(vectors=self._vectors, model=self._model, changes=(truncated,) if self._cut else ())
+        truncated = Change("truncated", "embedded only the start of a text that is too long", self._truncated_count)
+        return Embeddings(
+            vectors=self._vectors, model=self._model, changes=(truncated,) if self._truncated_count else ()
+        )
 
     def _take_next_batch(self) -> None:
         self._batch = next(self._batches, [])
@@ -158,8 +162,10 @@ class EmbedOperation(Operation[EmbedRequest, Embeddings]):
 async def _embed_locally(target: Target, batch: TextBatch) -> Vectors:
     from segue.local import embedder
 
-    values, token_count, cut = await asyncio.to_thread(embedder.embed, target.model.id, batch.texts, batch.query)
-    return Vectors(values, token_count, cut=cut)
+    values, token_count, truncated_count = await asyncio.to_thread(
+        embedder.embed, target.model.id, batch.texts, batch.query
+    )
+    return Vectors(values, token_count, truncated_count=truncated_count)
 
 
 def _as_embedding_target(target: Target) -> Target:

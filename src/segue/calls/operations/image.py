@@ -17,8 +17,10 @@ from segue.core.errors import ConfigError, Error, InputError
 from segue.core.json import dumps
 from segue.core.messages import Message, Origin
 from segue.core.offload import MANY_BYTES, offload_if
-from segue.core.replies import Change, Reply, Usage
-from segue.core.requests import BaseRequest, Options
+from segue.core.options import Options
+from segue.core.records import Change, Usage
+from segue.core.replies import Reply
+from segue.core.requests import BaseRequest
 from segue.routing.plan import Plan
 from segue.routing.targets import Target
 from segue.transport.http import Response
@@ -105,7 +107,7 @@ class ImageOperation(Operation[ImageRequest, Reply]):
         codec = target.format.images
         if codec is None or target.provider.embedded:
             raise ConfigError(f"{target.name} cannot make pictures. Name an image model, or set purposes.image.")
-        if self.request.size and not codec.exact:
+        if self.request.size and not codec.has_exact_size:
             attempt.add_changes([Change("parameter", "used the model's nearest shape and resolution for size")])
         builder = await self._fetch_images(attempt, codec)
         message = Message("assistant", builder.build(), Origin(model.provider, model.id, model.account, model.api))
@@ -143,7 +145,7 @@ class ImageOperation(Operation[ImageRequest, Reply]):
     def _count_for(self, target: Target) -> int:
         """Count the pictures that the next request asks a target for."""
         codec = target.format.images
-        return min(self._missing, codec.most) if codec else 1
+        return min(self._missing, codec.max_per_request) if codec else 1
 
     async def _fetch_images(self, attempt: ActiveAttempt, codec: ImageCodec) -> ReplyBuilder:
         target = attempt.target

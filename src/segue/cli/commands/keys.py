@@ -6,7 +6,7 @@ import time
 from segue.cli.client_setup import open_client
 from segue.cli.terminal.standard_streams import print_notice
 from segue.cli.terminal.text import sanitize
-from segue.config.settings import Budget
+from segue.config.settings import MAX_BUDGET_USD, Budget
 from segue.core import bridge
 from segue.core.errors import InputError
 from segue.core.json import dumps
@@ -15,7 +15,6 @@ from segue.routing.limits import RateLimits
 
 _LIMIT_UNITS = {"rpm": "requests a minute", "tpm": "tokens a minute", "concurrency": "requests at a time"}
 """Each field of `RateLimits` that has an option, with what it counts."""
-_MAX_BUDGET_USD = 9_000_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,9 +51,9 @@ def _build_key(args: argparse.Namespace) -> Key:
     """Check the options of `create`, and build the key that they describe."""
     limits = {name: getattr(args, name) for name in _LIMIT_UNITS}
     limits_are_valid = all(limit is None or limit >= 1 for limit in limits.values())
-    budget_is_valid = args.budget is None or 0 <= args.budget <= _MAX_BUDGET_USD
+    budget_is_valid = args.budget is None or 0 <= args.budget <= MAX_BUDGET_USD
     if not (limits_are_valid and budget_is_valid):
-        raise InputError(f"A limit must be at least 1, and a budget from 0 to {_MAX_BUDGET_USD:,}.")
+        raise InputError(f"A limit must be at least 1, and a budget from 0 to {MAX_BUDGET_USD:,}.")
     return Key(
         name=args.name,
         admin=args.admin,

@@ -10,7 +10,7 @@ from segue.cli.terminal.attempt_log import format_attempt
 from segue.cli.terminal.standard_streams import print_notice
 from segue.client import Client
 from segue.core.json import dumps
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 
 _POLL_SECONDS = 1
 _LOOK_BACK_SECONDS = 3600

@@ -6,7 +6,7 @@ import logging
 from pathlib import Path
 
 from segue.cli.client_setup import find_named_config, load_config
-from segue.config.loading import default_path
+from segue.config.loading import get_default_path
 from segue.core.errors import InputError
 from segue.gateway.server import serve
 from segue.telemetry.logs import JsonFormatter
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
     """Serve until a signal says to stop."""
     if args.workers < 1:
         raise InputError("--workers must be at least 1.")
-    config_path = Path(find_named_config(args) or default_path()).expanduser()
+    config_path = Path(find_named_config(args) or get_default_path()).expanduser()
     # Each worker process calls these two. They are partials because a closure cannot be sent to another process.
     read_config = functools.partial(load_config, args.config)
     set_up_logging = functools.partial(_set_up_logging, log_calls=args.log_calls, as_json=args.log_json)

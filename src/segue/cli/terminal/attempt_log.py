@@ -4,7 +4,7 @@ import time
 
 from segue.cli.terminal.quantities import format_cost, format_duration, format_usage
 from segue.cli.terminal.text import sanitize, shorten
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 
 _NOTE_WIDTH = 200
 

@@ -2,7 +2,7 @@
 
 import re
 
-from segue.core.replies import Usage
+from segue.core.records import Usage
 
 THOUSAND = 1000
 MILLION = 1_000_000

@@ -1,6 +1,6 @@
 """Translating a caller's reasoning effort or thinking budget into one of Segue's levels."""
 
-from segue.core.requests import Level
+from segue.core.options import Level
 from segue.gateway.formats.fields import require_string
 
 _LEVEL_BY_EFFORT: dict[str, Level] = {

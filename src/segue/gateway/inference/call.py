@@ -12,7 +12,8 @@ from segue.core.errors import InputError
 from segue.core.events import Sink
 from segue.core.json import Json
 from segue.core.offload import offload_if
-from segue.core.requests import BaseRequest, Options, Result, validate_options
+from segue.core.options import Options, validate_options
+from segue.core.requests import BaseRequest, Result
 from segue.gateway.access.served_models import resolve_model
 from segue.gateway.exchange import HttpExchange
 from segue.gateway.formats.body import MAX_DEPTH

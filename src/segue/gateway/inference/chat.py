@@ -8,7 +8,8 @@ from segue.core import tokens
 from segue.core.errors import ContextOverflowError
 from segue.core.json import dumps
 from segue.core.offload import MANY_ITEMS, offload_if
-from segue.core.replies import Change, Reply
+from segue.core.records import Change
+from segue.core.replies import Reply
 from segue.gateway.call_headers import build_call_headers, build_final_headers
 from segue.gateway.errors import HttpError
 from segue.gateway.formats.response_writer import ResponseWriter

@@ -5,8 +5,9 @@ from msgspec.structs import replace
 
 from segue.core.errors import InputError
 from segue.core.offload import offload_if
+from segue.core.options import Options
 from segue.core.passthrough import Passthrough
-from segue.core.requests import Options, Request, resolve_tools
+from segue.core.requests import Request, resolve_tools
 from segue.gateway.access.field_guards import check_request
 from segue.gateway.formats.parsed_request import ParsedRequest
 from segue.gateway.inference.call import InferenceCall

@@ -15,7 +15,7 @@ from segue.gateway.call_headers import build_final_headers
 from segue.gateway.errors import HttpError
 from segue.gateway.inference.call import InferenceCall
 from segue.gateway.inference.media_request import build_media_options, read_media_body
-from segue.wire.encoding import data_url
+from segue.wire.encoding import encode_data_url
 
 
 async def create_images(call: InferenceCall) -> None:
@@ -50,5 +50,5 @@ def _encode_response(reply: Reply, as_urls: bool) -> bytes:
 def _build_image(image: Image, as_url: bool) -> Json:
     """Describe one image. The gateway hosts no files, so bytes that are wanted as a URL become a `data:` URL."""
     if as_url or image.url:
-        return {"url": data_url(image)}
+        return {"url": encode_data_url(image)}
     return {"b64_json": image.data}

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from segue.core.json import Json
 from segue.core.offload import offload_if
+from segue.core.options import Options
 from segue.core.passthrough import Passthrough
-from segue.core.requests import Options
 from segue.gateway.access.field_guards import check_fields
 from segue.gateway.formats.body import decode_body
 from segue.gateway.formats.fields import pop_fields, require_string

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from segue.core.json import dumps
 from segue.core.messages import Text
-from segue.core.replies import Change, Reply
+from segue.core.records import Change
+from segue.core.replies import Reply
 from segue.core.schemas import parse_output
 
 

@@ -10,7 +10,8 @@ from segue.core.errors import StreamError
 from segue.core.events import Event, Restart, ToolCallDelta, Wait
 from segue.core.messages import Origin, ToolCall
 from segue.core.offload import offload_if
-from segue.core.replies import Attempt, Reply
+from segue.core.records import Attempt
+from segue.core.replies import Reply
 from segue.core.requests import Request
 from segue.gateway.call_headers import build_call_headers, build_final_headers
 from segue.gateway.errors import HttpError

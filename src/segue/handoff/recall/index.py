@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from segue.core import tokens
 from segue.core.messages import Message
-from segue.handoff.quoting import quotable_text
+from segue.handoff.quoting import render_for_quoting
 from segue.handoff.recall.passages import split_into_passages
 from segue.handoff.recall.terms import TermExtractor
 
@@ -74,7 +74,7 @@ class PassageIndex:
         """Index the messages before `stop` that are not indexed yet."""
         try:
             for position in range(self.message_count, stop):
-                for text in split_into_passages(quotable_text(history[position])):
+                for text in split_into_passages(render_for_quoting(history[position])):
                     self._add_passage(position, text)
                 self.message_count = position + 1
         finally:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 
 from segue.core.messages import Message
-from segue.handoff.quoting import quotable_text
+from segue.handoff.quoting import render_for_quoting
 from segue.handoff.recall.index import PassageIndex
 from segue.handoff.recall.terms import TermExtractor
 
@@ -44,7 +44,7 @@ _LEADING_MATCHES = 5
 
 def build_query(history: Sequence[Message], question: int, extractor: TermExtractor) -> dict[str, float]:
     """Give a weight to each search term of the message at the position `question`."""
-    text = quotable_text(history[question])
+    text = render_for_quoting(history[question])
     if len(text) >= 2 * _QUESTION_END_LENGTH:
         text = f"{text[:_QUESTION_END_LENGTH]} {text[-_QUESTION_END_LENGTH:]}"
     query = {}
@@ -54,7 +54,7 @@ def build_query(history: Sequence[Message], question: int, extractor: TermExtrac
     if len(query) >= _MIN_QUESTION_TERMS:
         return query
     messages_before = history[max(question - _CONTEXT_MESSAGES, 0) : question]
-    context = " ".join(quotable_text(message)[:_CONTEXT_LENGTH] for message in messages_before)
+    context = " ".join(render_for_quoting(message)[:_CONTEXT_LENGTH] for message in messages_before)
     return dict.fromkeys(extractor.extract(context), _CONTEXT_WEIGHT) | query
 
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from segue.catalog.facts import Facts
 from segue.core.messages import Audio, File, Image, Text
-from segue.core.replies import Change
+from segue.core.records import Change
 
 _PDF = "application/pdf"
 _MAX_QUOTED_URL_LENGTH = 200

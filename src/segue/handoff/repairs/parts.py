@@ -17,12 +17,12 @@ from segue.core.messages import (
     ToolCall,
     ToolResult,
 )
-from segue.core.replies import Change
+from segue.core.records import Change
 from segue.core.tokens import estimate_message, estimate_messages
 from segue.handoff.repairs.identifiers import is_legal_id, make_legal_id, make_legal_name
 from segue.handoff.repairs.media import fits_in_result, make_readable
 from segue.handoff.repairs.state import RepairState
-from segue.wire.think_tags import without_thinking
+from segue.wire.think_tags import strip_thinking
 
 DISOWNED = "not "
 """A prefix for a model's account. With it, no signed data counts as the model's own, so none is sent."""
@@ -155,7 +155,7 @@ class _MessageRepair(Struct, gc=False):
         # Reasoning that is left in tags teaches the next model to print tags.
         may_hold_reasoning = self.message.role == "assistant" and not self.has_original
         if may_hold_reasoning and "<th" in part.text[:_THINK_TAG_SEARCH_LENGTH]:
-            answer = without_thinking(part.text)
+            answer = strip_thinking(part.text)
             if answer != part.text:
                 self.changes.append(Change("reasoning", "left out reasoning in think tags"))
                 part = Text(answer)

@@ -5,8 +5,8 @@ from typing import get_args
 from segue.catalog.facts import Facts, Model
 from segue.core.json import Json
 from segue.core.messages import Message, Reasoning
-from segue.core.replies import Change
-from segue.core.requests import Level
+from segue.core.options import Level
+from segue.core.records import Change
 from segue.core.views import View
 from segue.handoff.repairs.parameters import DEFAULT_MAX_TOKENS, forces_tool
 

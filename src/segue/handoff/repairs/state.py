@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from segue.core.messages import Message
-from segue.core.replies import Change
+from segue.core.records import Change
 from segue.core.views import View
 
 

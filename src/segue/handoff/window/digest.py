@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from segue.core import tokens
 from segue.core.messages import Message
-from segue.handoff.quoting import quotable_text
+from segue.handoff.quoting import render_for_quoting
 
 Digest = dict[str, list[str]]
 """The details of each kind, in the order in which they were first seen."""
@@ -90,7 +90,7 @@ def extend_digest(digest: Digest, messages: Iterable[Message]) -> Digest:
     # The keys of a dict serve as a set that keeps its order.
     seen = {kind: dict.fromkeys(digest.get(kind, ())) for kind in _FINDERS}
     for message in messages:
-        text = quotable_text(message)[:_MAX_SEARCHED_LENGTH]
+        text = render_for_quoting(message)[:_MAX_SEARCHED_LENGTH]
         lower_case = text.lower()
         is_tool_result = message.role == "tool"
         finders = _TOOL_RESULT_FINDERS if is_tool_result else _FINDERS

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from segue.core.copies import copy_messages
 from segue.core.inputs import Input, to_messages
 from segue.core.messages import Message
-from segue.core.replies import Change
+from segue.core.records import Change
 from segue.handoff.repairs.parts import estimate_repaired
 from segue.handoff.window.cutting import CutPlanner
 from segue.handoff.window.layout import Layout

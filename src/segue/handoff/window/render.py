@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from segue.core import tokens
 from segue.core.messages import Message, Text, leading_system_messages
-from segue.core.replies import Change
+from segue.core.records import Change
 from segue.handoff.window.layout import Layout
 from segue.handoff.window.shrink import clip_message
 from segue.handoff.window.task import FitTask

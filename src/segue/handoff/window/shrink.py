@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from segue.core import tokens
 from segue.core.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
-from segue.handoff.quoting import quotable_text
+from segue.handoff.quoting import render_for_quoting
 
 _MIN_TOKENS_TO_MASK = 60
 _MARKER_TOKENS = 12
@@ -74,7 +74,7 @@ def _clip_part(part: Part, max_tokens: int) -> Part:
         max_value_tokens = max_tokens // (len(part.arguments) + 1)
         arguments = {name: _clip_argument(value, max_value_tokens) for name, value in part.arguments.items()}
         return ToolCall(part.id, part.name, arguments)
-    text = quotable_text(Message("user", (part,)))
+    text = render_for_quoting(Message("user", (part,)))
     return Text(clip_text(text or "[An attachment is left out.]", max_tokens))
 
 

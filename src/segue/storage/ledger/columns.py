@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 
 SECONDS_PER_HOUR = 3600
 SECONDS_PER_DAY = 86400

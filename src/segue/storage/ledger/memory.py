@@ -5,7 +5,7 @@ import copy
 import threading
 from collections import deque
 
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 from segue.storage.ledger.columns import (
     SECONDS_PER_DAY,
     SECONDS_PER_HOUR,

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 from segue.storage.ledger.query import Query
 from segue.storage.ledger.totals import Total
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 import msgspec
 
 from segue.core.json import dumps
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 from segue.storage.connections.redis import RedisConnection
 from segue.storage.ledger.columns import LatencyBand, Sums, find_latency_band, get_labels
 from segue.storage.ledger.query import GroupKey, Query

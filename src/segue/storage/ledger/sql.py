@@ -8,7 +8,7 @@ import math
 import msgspec
 
 from segue.core.json import dumps
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 from segue.storage.connections.database import Database, Row, Transaction
 from segue.storage.ledger.columns import (
     LABELS,

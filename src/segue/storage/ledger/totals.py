@@ -4,7 +4,7 @@ import time
 
 from msgspec import Struct
 
-from segue.core.replies import Usage
+from segue.core.records import Usage
 from segue.storage.ledger.columns import PERIODS, PICO, LatencyBand, Sums
 from segue.storage.ledger.query import GroupKey
 

@@ -3,10 +3,10 @@
 from segue.config.settings import Config, Provider
 from segue.transport.signin.token_function import SignIn
 
-__all__ = ["SignIn", "sign_in_for"]
+__all__ = ["SignIn", "create_sign_in"]
 
 
-def sign_in_for(cloud: str | None, name: str, provider: Provider, config: Config) -> SignIn | None:
+def create_sign_in(cloud: str | None, name: str, provider: Provider, config: Config) -> SignIn | None:
     """Make the sign-in for a provider, or return None if a key is the only way in.
 
     Args:

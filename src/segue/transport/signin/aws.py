@@ -25,7 +25,7 @@ class AwsSignIn(SignIn):
         self._credentials: Any = None  # botocore's `Credentials`, once they are loaded.
         self._profile_region = ""
 
-    def address(self, base_url: str) -> str:
+    def resolve_base_url(self, base_url: str) -> str:
         """Return the base URL with its `{region}` filled in."""
         if "{region}" not in base_url:
             return base_url
@@ -37,10 +37,10 @@ class AwsSignIn(SignIn):
             find = self._make_credentials_from_config if self._cloud.access_key_id else self._find_credentials
             self._credentials = await asyncio.to_thread(find)
 
-    async def headers(self, url: str, headers: Mapping[str, str], body: bytes | None) -> dict[str, str]:
+    async def make_headers(self, url: str, headers: Mapping[str, str], body: bytes | None) -> dict[str, str]:
         """Make the headers that carry one request's signature."""
         if self._cloud.token:
-            return await super().headers(url, headers, body)
+            return await super().make_headers(url, headers, body)
         await self.load()
         return await asyncio.to_thread(self._sign, url, headers["content-type"], body)
 

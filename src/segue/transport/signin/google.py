@@ -44,7 +44,7 @@ class GoogleSignIn(SignIn):
         self._renewal_lock = threading.Lock()
         self._transport = _AuthTransport(name, provider, config)
 
-    def address(self, base_url: str) -> str:
+    def resolve_base_url(self, base_url: str) -> str:
         """Return the base URL for the account's project and location. A URL that names a project is left as it is."""
         if "/projects/" in base_url:
             return base_url
@@ -67,10 +67,10 @@ class GoogleSignIn(SignIn):
         if not self._credentials:  # Another call may have loaded them in the meantime.
             self._credentials = credentials
 
-    async def headers(self, url: str, headers: Mapping[str, str], body: bytes | None) -> dict[str, str]:
+    async def make_headers(self, url: str, headers: Mapping[str, str], body: bytes | None) -> dict[str, str]:
         """Make the headers that carry the access token, which is renewed first if it needs to be."""
         if self._cloud.token:
-            return await super().headers(url, headers, body)
+            return await super().make_headers(url, headers, body)
         await self.load()
         if not self._credentials.valid:  # `valid` turns false some minutes before the token expires.
             await asyncio.to_thread(self._renew_token)

@@ -30,7 +30,7 @@ class SignIn:
         self._config_path = f"providers.{name}.cloud"
 
     @property
-    def explicit(self) -> bool:
+    def is_configured(self) -> bool:
         """Whether the config says how to sign in. If it does, a key in the environment is not used."""
         cloud = self._cloud
         return bool(cloud.token or cloud.profile or cloud.access_key_id or cloud.credentials)
@@ -41,14 +41,14 @@ class SignIn:
         cloud = self._cloud
         return f"{self._provider_name} {cloud.profile} {cloud.access_key_id} {cloud.project}"
 
-    def address(self, base_url: str) -> str:
+    def resolve_base_url(self, base_url: str) -> str:
         """Return the base URL with the account's region or project in it, if the cloud needs them there."""
         return base_url
 
     async def load(self) -> None:
         """Find the credentials, which may also supply settings that were left out. A token function needs none."""
 
-    async def headers(self, url: str, headers: Mapping[str, str], body: bytes | None) -> dict[str, str]:
+    async def make_headers(self, url: str, headers: Mapping[str, str], body: bytes | None) -> dict[str, str]:
         """Make the headers to add to one request.
 
         The token function is called for every request, so it must do its own caching.

@@ -12,7 +12,8 @@ from msgspec import Struct
 from segue.core.inputs import parse_tool_call
 from segue.core.json import Json
 from segue.core.messages import Opaque
-from segue.core.replies import Stop, Usage
+from segue.core.records import Usage
+from segue.core.replies import Stop
 from segue.wire.reply_builder import PartBuilder, ReplyBuilder
 
 _STOPS: dict[str, Stop] = {
@@ -118,7 +119,7 @@ class MessagesDecoder:
         elif block_type == "thinking":
             builder.add_reasoning(fields.get("thinking") or "")
         elif block_type == "tool_use":
-            block.call = builder.start_tool_call(fields.get("id"), fields["name"], native_of_call(fields))
+            block.call = builder.start_tool_call(fields.get("id"), fields["name"], read_call_native(fields))
         return block
 
     def _read_delta(self, index: int, delta: Json) -> None:
@@ -189,7 +190,7 @@ class MessagesDecoder:
         builder.uncounted = _sum_extra_iterations(iterations) if iterations else None
 
 
-def native_of_call(block: Json) -> Json | None:
+def read_call_native(block: Json) -> Json | None:
     """Read the fields of a `tool_use` block that must go back to the provider with it. Return None if it has none."""
     native = {}
     for name in ("caller", "toolset_name"):

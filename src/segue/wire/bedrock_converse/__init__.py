@@ -3,8 +3,8 @@
 from urllib.parse import quote
 
 from segue.wire.bedrock_converse.decode import ConverseDecoder
-from segue.wire.bedrock_converse.encode import encode, nest
-from segue.wire.bedrock_converse.frames import Frames
+from segue.wire.bedrock_converse.encode import encode, nest_model_fields
+from segue.wire.bedrock_converse.frames import AwsEventFramer
 from segue.wire.format import Format
 
 
@@ -18,8 +18,8 @@ FORMAT = Format(
     name="bedrock-converse",
     url=_build_chat_url,
     encode=encode,
-    finish=nest,
+    finish=nest_model_fields,
     decoder=ConverseDecoder,
-    framer=Frames,
+    framer=AwsEventFramer,
     cloud="aws",
 )

@@ -13,7 +13,8 @@ from segue.core.errors import ServerError
 from segue.core.inputs import parse_tool_call
 from segue.core.json import Json
 from segue.core.messages import Image, Opaque
-from segue.core.replies import Stop, Usage
+from segue.core.records import Usage
+from segue.core.replies import Stop
 from segue.wire.errors import STATUS_OK
 from segue.wire.reply_builder import PartBuilder, ReplyBuilder
 

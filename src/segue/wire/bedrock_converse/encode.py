@@ -62,7 +62,7 @@ def encode(view: View, model: Model, stream: bool) -> Json:
     return body
 
 
-def nest(body: Json) -> Json:
+def nest_model_fields(body: Json) -> Json:
     """Move the fields that are meant for the model to where Converse passes them on."""
     model_fields = {name: value for name, value in body.items() if name not in _CONVERSE_FIELDS}
     if not model_fields:

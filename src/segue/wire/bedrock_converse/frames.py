@@ -36,7 +36,7 @@ _FIXED_VALUE_SIZES = {
 """The bytes in a header's value, for each other type of value."""
 
 
-class Frames:
+class AwsEventFramer:
     """The `Framer` for AWS's event stream. It returns each event as a JSON object with one key: its type or `error`."""
 
     def __init__(self) -> None:

@@ -54,7 +54,7 @@ def _build_image_request(base_url: str, model_id: str, batch: ImageBatch) -> tup
     return build_model_url(base_url, model_id, "generateContent"), build_image_body(batch)
 
 
-IMAGES = ImageCodec(request=_build_image_request, read=read_images, most=1, exact=False)
+IMAGES = ImageCodec(request=_build_image_request, read=read_images, max_per_request=1, has_exact_size=False)
 FORMAT = Format(
     name="gemini",
     url=_build_chat_url,

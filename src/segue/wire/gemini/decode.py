@@ -9,7 +9,8 @@ from msgspec import Struct
 from segue.core.errors import ServerError
 from segue.core.json import Json
 from segue.core.messages import Opaque, Part, make_media
-from segue.core.replies import Stop, Usage
+from segue.core.records import Usage
+from segue.core.replies import Stop
 from segue.wire.errors import STATUS_OK
 from segue.wire.gemini.partial_arguments import apply_partial_argument
 from segue.wire.reply_builder import PartBuilder, ReplyBuilder

@@ -12,7 +12,7 @@ import re
 from segue.core.json import Json
 from segue.wire.embeddings import EmbeddingCodec, TextBatch
 from segue.wire.format import DescribeRequest, Format
-from segue.wire.ollama.decode import Lines, OllamaDecoder, read_model
+from segue.wire.ollama.decode import JsonLinesFramer, OllamaDecoder, read_model_facts
 from segue.wire.ollama.embeddings import build_embedding_body, read_vectors
 from segue.wire.ollama.encode import encode
 
@@ -24,7 +24,7 @@ def _build_url(base_url: str, endpoint: str) -> str:
 
 
 def _build_describe_request(base_url: str, model_id: str) -> DescribeRequest:
-    return DescribeRequest(_build_url(base_url, "show"), {"model": model_id}, read_facts=read_model)
+    return DescribeRequest(_build_url(base_url, "show"), {"model": model_id}, read_facts=read_model_facts)
 
 
 def _build_embedding_request(base_url: str, model_id: str, batch: TextBatch) -> tuple[str, Json]:
@@ -36,7 +36,7 @@ FORMAT = Format(
     url=lambda base_url, model_id, stream: _build_url(base_url, "chat"),
     encode=encode,
     decoder=OllamaDecoder,
-    framer=Lines,
+    framer=JsonLinesFramer,
     leaks_calls=True,
     models_url=lambda base_url: _build_url(base_url, "tags"),
     describe=_build_describe_request,

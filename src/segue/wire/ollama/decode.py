@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Struct
 
 from segue.core.json import Json
-from segue.core.replies import Stop, Usage
+from segue.core.records import Usage
+from segue.core.replies import Stop
 from segue.wire.reply_builder import ReplyBuilder
 from segue.wire.sse import MAX_EVENT, MAX_EVENT_MB, ResponseTooLargeError
 
@@ -23,7 +24,7 @@ Ollama allocates memory for the whole window. For Qwen3-4B, that is 1.2 GB at th
 """
 
 
-class Lines:
+class JsonLinesFramer:
     """The `Framer` for a stream that has one event on each line."""
 
     def __init__(self) -> None:
@@ -114,7 +115,7 @@ class _ModelDescription(Struct):
     """Where the model runs, if that is not on the Ollama server itself."""
 
 
-def read_model(data: bytes) -> Json:
+def read_model_facts(data: bytes) -> Json:
     """Read a model's facts from the response of /api/show."""
     description = msgspec.json.decode(data, type=_ModelDescription)
     facts: Json = {"window": _choose_window(description)}

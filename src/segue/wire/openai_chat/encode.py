@@ -6,8 +6,8 @@ from segue.core.messages import Audio, File, Image, Message, Opaque, Part, Reaso
 from segue.core.views import View
 from segue.wire.encoding import (
     CHOICE_MODES,
-    data_url,
     encode_audio,
+    encode_data_url,
     encode_function_tool,
     encode_tools,
     get_result,
@@ -155,9 +155,9 @@ def _encode_part(part: Part) -> Json:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
     if isinstance(part, Image):
-        return {"type": "image_url", "image_url": {"url": data_url(part)}}
+        return {"type": "image_url", "image_url": {"url": encode_data_url(part)}}
     if isinstance(part, Audio):
         return encode_audio(part)
     if isinstance(part, File):
-        return {"type": "file", "file": {"filename": part.name or "file.pdf", "file_data": data_url(part)}}
+        return {"type": "file", "file": {"filename": part.name or "file.pdf", "file_data": encode_data_url(part)}}
     return part.native if isinstance(part, Opaque) else {}

@@ -1,7 +1,7 @@
 """Reads token counts and cost from the `usage` object of a Chat Completions response, in each provider's dialect."""
 
 from segue.core.json import Json
-from segue.core.replies import Usage
+from segue.core.records import Usage
 
 _TICKS_PER_DOLLAR = 1e10
 """xAI states a cost in these units."""

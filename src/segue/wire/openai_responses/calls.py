@@ -8,7 +8,7 @@ import re
 
 from segue.core.json import Json
 
-CUSTOM = "custom_tool_call"
+CUSTOM_TOOL_CALL = "custom_tool_call"
 """The type of an item that calls a custom tool."""
 
 _LEGAL_NAME = "[a-zA-Z_][a-zA-Z0-9_-]{0,63}"
@@ -19,7 +19,7 @@ _KEPT_LENGTH = 55
 """How much of an illegal name is kept. With the prefix and the digest, that makes the 64 characters allowed."""
 
 
-def flat_name(namespace: str | None, name: str) -> str:
+def flatten_name(namespace: str | None, name: str) -> str:
     """Join a namespace and a tool's name into one name that every provider accepts.
 
     The name of a tool that has no namespace is returned as it is.
@@ -36,7 +36,7 @@ def flat_name(namespace: str | None, name: str) -> str:
 
 def read_call_name(item: Json) -> str:
     """Read the flat name of the tool that an item calls."""
-    return flat_name(item.get("namespace"), item.get("name") or "")
+    return flatten_name(item.get("namespace"), item.get("name") or "")
 
 
 def read_call_native(item: Json) -> Json:
@@ -44,11 +44,6 @@ def read_call_native(item: Json) -> Json:
     native = {name: item[name] for name in ("id", "namespace", "caller") if item.get(name)}
     if item.get("namespace"):
         native["name"] = item["name"]
-    if item["type"] == CUSTOM:
-        native["type"] = CUSTOM
+    if item["type"] == CUSTOM_TOOL_CALL:
+        native["type"] = CUSTOM_TOOL_CALL
     return native
-
-
-def identified(item: Json) -> tuple[str, Json]:
-    """Read both the flat name and the native fields of a call's item."""
-    return read_call_name(item), read_call_native(item)

@@ -12,9 +12,10 @@ from msgspec import Struct
 
 from segue.core.json import Json
 from segue.core.messages import Image, Opaque
-from segue.core.replies import Stop, Usage
+from segue.core.records import Usage
+from segue.core.replies import Stop
 from segue.wire.openai_chat.usage import read_cost
-from segue.wire.openai_responses.calls import CUSTOM, read_call_name, read_call_native
+from segue.wire.openai_responses.calls import CUSTOM_TOOL_CALL, read_call_name, read_call_native
 from segue.wire.reply_builder import PartBuilder, ReplyBuilder
 
 _STOPS: dict[str, Stop] = {"completed": "stop", "max_output_tokens": "length", "content_filter": "content_filter"}
@@ -159,7 +160,7 @@ class ResponsesDecoder:
         self._builder.end_reasoning()
 
     def _calls_offered_custom_tool(self, item: Json) -> bool:
-        return item.get("type") == CUSTOM and read_call_name(item) in self._builder.tools
+        return item.get("type") == CUSTOM_TOOL_CALL and read_call_name(item) in self._builder.tools
 
     def _start_call(self, item: Json) -> PartBuilder:
         name = read_call_name(item)
@@ -173,7 +174,7 @@ class ResponsesDecoder:
         call = self._open_calls.pop(index, None) or self._start_call(item)
         arguments = item.get("arguments") or ""
         if not any(call.chunks):
-            if item["type"] == CUSTOM:
+            if item["type"] == CUSTOM_TOOL_CALL:
                 arguments = {"input": item["input"]}
             self._builder.add_arguments(call, arguments)
         elif arguments and isinstance(arguments, str):

@@ -9,16 +9,16 @@ from segue.core.messages import Audio, File, Image, Message, Opaque, Part, Reaso
 from segue.core.views import View
 from segue.wire.encoding import (
     CHOICE_MODES,
-    data_url,
     define_function,
     encode_audio,
+    encode_data_url,
     find_wire_form,
     get_result,
     iterate_calls,
     rename_options,
     render_result,
 )
-from segue.wire.openai_responses.calls import CUSTOM
+from segue.wire.openai_responses.calls import CUSTOM_TOOL_CALL
 
 API = "openai-responses"
 
@@ -141,7 +141,7 @@ def _encode_output_part(part: Part) -> Json | None:
 
 
 def _encode_call(call: ToolCall) -> Json:
-    if call.native and call.native.get("type") == CUSTOM:
+    if call.native and call.native.get("type") == CUSTOM_TOOL_CALL:
         return {"call_id": call.id, "name": call.name, "input": call.arguments.get("input", ""), **call.native}
     arguments = dumps(call.arguments).decode()
     item = {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
@@ -170,11 +170,11 @@ def _encode_input_part(part: Part) -> Json:
     if isinstance(part, Text):
         return {"type": "input_text", "text": part.text}
     if isinstance(part, Image):
-        return {"type": "input_image", "image_url": data_url(part), "detail": "auto"}
+        return {"type": "input_image", "image_url": encode_data_url(part), "detail": "auto"}
     if isinstance(part, Audio):
         return encode_audio(part)
     if isinstance(part, File):
         if part.url:
             return {"type": "input_file", "file_url": part.url}
-        return {"type": "input_file", "filename": part.name or "file.pdf", "file_data": data_url(part)}
+        return {"type": "input_file", "filename": part.name or "file.pdf", "file_data": encode_data_url(part)}
     return part.native if isinstance(part, Opaque) else {}

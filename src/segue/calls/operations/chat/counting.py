@@ -1,6 +1,5 @@
 """Exact token counts, which correct the estimate before a call as reported usage does after one."""
 
-import asyncio
 import functools
 import logging
 import os
@@ -13,9 +12,10 @@ from segue.core import tokens
 from segue.core.errors import ConfigError, ProviderError
 from segue.core.extras import require
 from segue.core.json import dumps
+from segue.core.offload import offload
 from segue.core.views import View
 from segue.handoff import build_view
-from segue.handoff.quoting import quotable_text
+from segue.handoff.quoting import render_for_quoting
 from segue.handoff.window import Counter, ExactCounts, FittedHistory, HistoryCache, WindowManager
 from segue.routing.targets import Target
 from segue.transport.http import ConnectionPools
@@ -31,13 +31,13 @@ async def count_exactly(window: WindowManager, fitted: FittedHistory, target: Ta
     model = target.model
     if fitted.tokens < window.limit(model) * _WORTH_COUNTING:
         return
-    view = await asyncio.to_thread(build_view, replace(window.request, messages=fitted.messages), model)
+    view = await offload(build_view, replace(window.request, messages=fitted.messages), model)
     counter = window.session.counter
     if counter is None and model.facts.counter == "provider":
         count = await _ask_provider(view, target, pools)
     else:
-        counter = counter or await asyncio.to_thread(load_counter, model.facts.counter or "")
-        count = await asyncio.to_thread(_count_view, view, counter, window.session.cache)
+        counter = counter or await offload(load_counter, model.facts.counter or "")
+        count = await offload(_count_view, view, counter, window.session.cache)
     if count > 0:
         window.calibrate(model, fitted, count)
 
@@ -84,7 +84,7 @@ def _count_view(view: View, counter: Counter, cache: HistoryCache) -> int:
     known = last_counts.tokens_by_text if last_counts.counter == counter else {}
     counts = {}
     for message in view.messages:
-        text = quotable_text(message)
+        text = render_for_quoting(message)
         counts[text] = known[text] if text in known else counter(text)
         beside_text = max(tokens.estimate_message(message) - tokens.estimate_text(text), 0)
         total += counts[text] + beside_text

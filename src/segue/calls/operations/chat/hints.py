@@ -8,8 +8,8 @@ from segue.calls.context import CallContext
 from segue.calls.operations.embed import EmbedRequest
 from segue.core.errors import Error
 from segue.core.extras import require
-from segue.core.offload import MANY_ITEMS, offload_if
-from segue.handoff.quoting import quotable_text
+from segue.core.offload import MANY_ITEMS, offload, offload_if
+from segue.handoff.quoting import render_for_quoting
 from segue.handoff.recall.index import Passage
 from segue.handoff.window import PassageVectors, WindowManager
 
@@ -30,10 +30,10 @@ async def add_hints(window: WindowManager, context: CallContext) -> None:
     position = window.request.question()
     if position < 0:
         return
-    question = quotable_text(window.request.messages[position]).strip()[:_MAX_QUESTION_CHARACTERS]
+    question = render_for_quoting(window.request.messages[position]).strip()[:_MAX_QUESTION_CHARACTERS]
     if not question:
         return
-    passages, vectors = await asyncio.to_thread(window.index_passages, position)
+    passages, vectors = await offload(window.index_passages, position)
     try:
         async with asyncio.timeout(context.snapshot.config.sessions.summary_deadline):
             query = await context.side_call(EmbedRequest([question], is_query=True))

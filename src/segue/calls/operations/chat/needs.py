@@ -5,7 +5,7 @@ import math
 from segue.core import tokens
 from segue.core.messages import Audio, Image
 from segue.core.offload import offload
-from segue.core.replies import Usage
+from segue.core.records import Usage
 from segue.core.requests import Request
 from segue.handoff.window import WindowManager
 from segue.routing.plan import Plan
@@ -64,7 +64,7 @@ class RequestNeeds:
         if self._request.tools:
             input_tokens += _TOOL_PROMPT_TOKENS
         longest_output = facts.max_output or facts.window or usage.output or _UNKNOWN_OUTPUT_TOKENS
-        return facts.price.most(input_tokens, min(usage.output or longest_output, longest_output))
+        return facts.price.max_cost(input_tokens, min(usage.output or longest_output, longest_output))
 
     def _estimate_input(self) -> int:
         if self._input_tokens is None:

@@ -17,9 +17,10 @@ from segue.calls.response_cache import compute_cache_key, replay_as_events
 from segue.core.errors import BadRequestError, ContextOverflowError, Error, ProviderError
 from segue.core.messages import Message
 from segue.core.offload import MANY_ITEMS, offload_if
-from segue.core.replies import Change, Reply, Usage
+from segue.core.records import Change, Usage
+from segue.core.replies import Reply
 from segue.core.requests import Request
-from segue.handoff.quoting import quotable_text
+from segue.handoff.quoting import render_for_quoting
 from segue.routing.affinity import find_last_origin
 from segue.routing.plan import Plan
 from segue.routing.targets import Target
@@ -64,7 +65,7 @@ class ChatOperation(Operation[Request, Reply]):
 
     def list_private_texts(self) -> Iterator[str]:
         yield self.request.options.get("system") or ""
-        yield from map(quotable_text, reversed(self.request.messages))
+        yield from map(render_for_quoting, reversed(self.request.messages))
 
     async def find_cached(self) -> Reply | None:
         if self._cache is None:

@@ -83,12 +83,12 @@ class ReplyReader:
                 if builder.events or builder.progress != progress:
                     progress = builder.progress
                     await self._pass_on_events(watchdog)
-                    watchdog.allow(stall_limit)
+                    watchdog.set_deadline_in(stall_limit)
             if not data:
                 break
             if builder.stop is not None and not has_stopped:
                 has_stopped = True
-                watchdog.allow(min(_WAIT_AFTER_STOP, stall_limit))
+                watchdog.set_deadline_in(min(_WAIT_AFTER_STOP, stall_limit))
         if builder.stop is None:
             raise StreamError("The stream ended before the reply was complete" if size else "The stream was empty")
 

@@ -14,7 +14,8 @@ from segue.core.json import Json, dumps, dumps_in_steps
 from segue.core.messages import Message, Origin, Reasoning, Text, ToolCall
 from segue.core.offload import MANY_BYTES, MANY_ITEMS, offload_if
 from segue.core.passthrough import ReplyPassthrough
-from segue.core.replies import Change, Reply, Usage
+from segue.core.records import Change, Usage
+from segue.core.replies import Reply
 from segue.core.views import View
 from segue.handoff import digest_view
 from segue.routing.targets import Target

@@ -6,7 +6,7 @@ from segue.core.copies import copy_call
 from segue.core.errors import Error, ProviderError, StreamError
 from segue.core.events import Event, Restart, Sink, TextDelta
 from segue.core.messages import Origin, Part, ToolCall
-from segue.core.replies import Attempt
+from segue.core.records import Attempt
 from segue.wire import ReplyBuilder
 
 

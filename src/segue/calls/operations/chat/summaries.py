@@ -8,7 +8,8 @@ from segue.calls.context import CallContext, side_request
 from segue.core import tokens
 from segue.core.errors import ContextOverflowError, Error
 from segue.core.messages import Message
-from segue.handoff.quoting import quotable_text, wrap_in_tag
+from segue.core.offload import offload
+from segue.handoff.quoting import render_for_quoting, wrap_in_tag
 from segue.handoff.window import Summary, WindowManager, clip_text
 from segue.routing.targets import Target
 
@@ -83,7 +84,7 @@ async def _write_summary(window: WindowManager, stop: int, near: Target, context
         size = min(size, int(writer_window * _SUMMARY_SHARE_OF_WRITER))
         # The old summary and the new one both need room beside the turns.
         room = min(room, int(writer_window * _INPUT_SHARE_OF_WRITER) - 2 * size - tokens.estimate_text(prompt))
-        turns = await asyncio.to_thread(_quote_turns, window.request.messages, summary.message_count, stop, room)
+        turns = await offload(_quote_turns, window.request.messages, summary.message_count, stop, room)
         text = f"{wrap_in_tag('notes', '', [clip_text(summary.text, size)])}\n{wrap_in_tag('turns', '', turns)}"
         max_tokens = size + (_ROOM_FOR_REASONING if facts.thinks else int(size * _OVERRUN_SHARE))
         try:
@@ -115,7 +116,7 @@ def _quote_turns(history: Sequence[Message], start: int, stop: int, room: int) -
     for position in range(start, stop):
         message = history[position]
         longest = min(room, _MAX_TOOL_RESULT) if message.role == "tool" else room
-        turn = f"{message.role}: {clip_text(quotable_text(message), longest)}"
+        turn = f"{message.role}: {clip_text(render_for_quoting(message), longest)}"
         used += tokens.estimate_text(turn)
         if used > room and turns:
             break

@@ -1,6 +1,5 @@
 """Fetching what fitting a history needs: exact counts, a summary, and hints for recall. Fitting itself does no I/O."""
 
-import asyncio
 import contextlib
 
 from segue.calls.context import CallContext
@@ -9,6 +8,7 @@ from segue.calls.operations.chat.hints import add_hints
 from segue.calls.operations.chat.summaries import extend_summary
 from segue.catalog.facts import Model
 from segue.core.errors import Error
+from segue.core.offload import offload
 from segue.core.requests import Request
 from segue.handoff.window import CannotFitError, FittedHistory, SessionWindow, WindowManager
 from segue.routing.targets import Target
@@ -33,7 +33,7 @@ async def fit_history(window: WindowManager, model: Model, compact: bool = False
         fitted = window.fit_quickly(model)
         if fitted:
             return fitted
-    return await asyncio.to_thread(window.fit, model, compact)
+    return await offload(window.fit, model, compact)
 
 
 async def prepare_window(window: WindowManager, target: Target, context: CallContext) -> None:

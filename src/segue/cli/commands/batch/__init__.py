@@ -22,7 +22,7 @@ from segue.cli.terminal.standard_streams import print_notice, print_warning
 from segue.cli.terminal.text import shorten
 from segue.core.errors import Error, InputError
 from segue.core.json import dumps
-from segue.core.requests import Options
+from segue.core.options import Options
 
 _MAX_FAILURES_SHOWN = 20
 _FAILURE_WIDTH = 300

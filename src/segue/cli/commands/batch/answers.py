@@ -9,8 +9,8 @@ from segue.client import Client
 from segue.core.errors import Error, InputError
 from segue.core.inputs import Input
 from segue.core.json import Json
-from segue.core.replies import total_cost
-from segue.core.requests import Options, validate_options
+from segue.core.options import Options, validate_options
+from segue.core.records import total_cost
 
 _NON_OPTION_FIELDS = ("id", "prompt", "messages")
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from segue.core.errors import InputError
 from segue.core.json import Json, dumps
-from segue.core.requests import Options
+from segue.core.options import Options
 
 _DIGEST_LENGTH = 16
 

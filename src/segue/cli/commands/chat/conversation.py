@@ -17,8 +17,8 @@ from segue.client import Client
 from segue.core import bridge
 from segue.core.errors import ConfigError
 from segue.core.messages import Part
-from segue.core.replies import Change
-from segue.core.requests import Options
+from segue.core.options import Options
+from segue.core.records import Change
 from segue.core.tools import Tool
 
 _SMALL_WINDOW_TOKENS = 16_384

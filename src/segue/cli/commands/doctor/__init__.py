@@ -7,7 +7,7 @@ from segue.cli.client_setup import find_named_config, open_client
 from segue.cli.commands.doctor.checks import CheckResult, run_checks
 from segue.cli.terminal.quantities import format_count
 from segue.cli.terminal.text import sanitize, wrap
-from segue.config.loading import default_path
+from segue.config.loading import get_default_path
 from segue.core import bridge
 from segue.core.secret import redact
 
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
 def _describe_config_file(args: argparse.Namespace) -> str:
     if named_path := find_named_config(args):
         return named_path
-    path = default_path()
+    path = get_default_path()
     return str(path) if path.exists() else f"none; it would be {path}"
 
 

@@ -15,9 +15,10 @@ from segue.calls.runtime import Runtime
 from segue.cli.commands.doctor.instances import find_instances
 from segue.cli.failures import describe_failure
 from segue.cli.provider_setup import find_key_variable
-from segue.core.errors import ConfigError, Error
+from segue.core.errors import ConfigError, Error, NetworkError
 from segue.core.messages import Message
-from segue.core.requests import Options, Request
+from segue.core.options import Options
+from segue.core.requests import Request
 from segue.core.secret import redact
 from segue.routing.coordinator import RedisCoordinator
 from segue.routing.targets import Target
@@ -29,8 +30,8 @@ _TEST_REQUEST = Request(
     [Message.of("user", "Say OK.")], options=_ATTRIBUTION | {"max_tokens": 16, "reasoning": "off"}, session="doctor"
 )
 
-_ADVICE_TO_RUN_DOCTOR = "; `segue doctor` tests them"
-"""The end of a network error's advice. It is of no use to somebody who is running the doctor."""
+_NETWORK_ADVICE = "Check the address, the network and the proxy."
+"""It stands in for a network error's own advice, which is to run the doctor."""
 
 _LEASE_SECONDS = 1
 _LEASE_NAME_BYTES = 8
@@ -137,7 +138,7 @@ async def _run_probe(title: str, details: dict[str, str], probe: Awaitable[str],
         problem = f"No answer within {timeout:g} s. Check the address and the proxy, or raise --timeout."
         return CheckResult(title, details, problem)
     except Exception as error:
-        problem = describe_failure(error).replace(_ADVICE_TO_RUN_DOCTOR, "")
+        problem = describe_failure(error).replace(NetworkError.advice, _NETWORK_ADVICE)
         return CheckResult(title, details, problem)
     milliseconds = (time.monotonic() - started) * _MILLISECONDS_PER_SECOND
     return CheckResult(title, details | {"result": f"{outcome} in {milliseconds:,.0f} ms"})

@@ -7,8 +7,8 @@ from msgspec import Struct
 from segue.cli.provider_setup import is_set_up
 from segue.config import Config
 from segue.config.providers import Providers
+from segue.config.routes import expand_route, list_instances, list_next_routes
 from segue.config.settings import Instance
-from segue.config.validation import as_route, instances_of, routes_after
 
 _NON_CHAT_PURPOSES = ("embed", "image")
 _UNKNOWN_MODEL = "*"
@@ -47,7 +47,7 @@ def _find_routed_instances(config: Config) -> Iterator[InstanceToCheck]:
 
 def _walk_route(name: str, config: Config) -> Iterator[Instance]:
     """Yield the instances of a route or a model, and those of every route that it can lead to."""
-    route = as_route(config.routes.get(name, name), config)
-    yield from instances_of(route)
-    for next_name in routes_after(route):
+    route = expand_route(config.routes.get(name, name), config)
+    yield from list_instances(route)
+    for next_name in list_next_routes(route):
         yield from _walk_route(next_name, config)

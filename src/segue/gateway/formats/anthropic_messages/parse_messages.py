@@ -8,7 +8,7 @@ from segue.core.messages import File, Image, Opaque, Part, Reasoning, Text, Tool
 from segue.gateway.formats.fields import drop_fields, find_unknown_names, require_string
 from segue.gateway.formats.reasoning_envelope import EMPTY_ENVELOPE, is_envelope
 from segue.gateway.formats.request_builder import UNREADABLE_PART, RequestBuilder
-from segue.wire.anthropic_messages.decode import native_of_call
+from segue.wire.anthropic_messages.decode import read_call_native
 
 _CONVERSATION_ROLES = ("user", "assistant")
 _TURN_FIELDS = frozenset({"role", "content"})
@@ -125,7 +125,7 @@ def _parse_block(block: Json, unknown_names: list[str]) -> Part:
         unknown_names += find_unknown_names(block, _CALL_FIELDS)
         call_id = require_string(block["id"])
         name = require_string(block["name"])
-        return ToolCall(call_id, name, dict(block["input"]), native=native_of_call(block))
+        return ToolCall(call_id, name, dict(block["input"]), native=read_call_native(block))
 
     source = block.get("source")
     if block_type in ("image", "document") and source and source["type"] in ("url", "base64", "text"):

@@ -4,7 +4,8 @@ from http import HTTPStatus
 
 from segue.core.json import Json, dumps
 from segue.core.messages import Media, Opaque, ToolCall
-from segue.core.replies import Reply, Usage
+from segue.core.records import Usage
+from segue.core.replies import Reply
 from segue.gateway.errors import HttpError
 from segue.gateway.formats.fields import drop_fields
 from segue.gateway.formats.parsed_request import ParsedRequest

@@ -2,7 +2,7 @@
 
 from segue.core.errors import InputError
 from segue.core.json import Json
-from segue.core.requests import Level
+from segue.core.options import Level
 from segue.gateway.formats.body import decode_body
 from segue.gateway.formats.fields import (
     find_unknown_names,

@@ -5,13 +5,14 @@ The reasoning envelope travels in `reasoning_details`, the field that OpenRouter
 
 from segue.core.json import Json, dumps
 from segue.core.messages import Image, Media, Opaque, ToolCall
-from segue.core.replies import Reply, Usage
+from segue.core.records import Usage
+from segue.core.replies import Reply
 from segue.gateway.formats.fields import drop_fields
 from segue.gateway.formats.openai_errors import build_openai_error
 from segue.gateway.formats.parsed_request import ParsedRequest
 from segue.gateway.formats.reasoning_envelope import EMPTY_ENVELOPE
 from segue.gateway.formats.response_writer import BlockKind, ResponseWriter, decode_provider_fields, encode_arguments
-from segue.wire.encoding import data_url
+from segue.wire.encoding import encode_data_url
 from segue.wire.openai_chat.encode import API
 
 _CHUNK_OBJECT = "chat.completion.chunk"
@@ -53,7 +54,7 @@ class ChatWriter(ResponseWriter):
     def write_part(self, part: Media | Opaque) -> None:
         if isinstance(part, Image):
             images = self._message.setdefault("images", [])
-            image = {"type": "image_url", "image_url": {"url": data_url(part)}, "index": len(images)}
+            image = {"type": "image_url", "image_url": {"url": encode_data_url(part)}, "index": len(images)}
             images.append(image)
             self._emit_delta({"images": [image]})
         elif isinstance(part, Media):

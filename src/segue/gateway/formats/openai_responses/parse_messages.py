@@ -12,10 +12,10 @@ from segue.gateway.formats.fields import drop_nulls, find_unknown_names, require
 from segue.gateway.formats.openai_responses.ids import GATEWAY_MARK, find_referenced_response
 from segue.gateway.formats.reasoning_envelope import EMPTY_ENVELOPE, is_envelope
 from segue.gateway.formats.request_builder import UNREADABLE_PART, RequestBuilder
-from segue.wire.openai_responses.calls import CUSTOM, identified
+from segue.wire.openai_responses.calls import CUSTOM_TOOL_CALL, read_call_name, read_call_native
 
-_CALL_TYPES = ("function_call", CUSTOM)
-_RESULT_TYPES = ("function_call_output", f"{CUSTOM}_output")
+_CALL_TYPES = ("function_call", CUSTOM_TOOL_CALL)
+_RESULT_TYPES = ("function_call_output", f"{CUSTOM_TOOL_CALL}_output")
 _TEXT_PART_TYPES = ("input_text", "output_text", "text")
 _PLAIN_MESSAGE_FIELDS = frozenset({"role", "content"})
 _MESSAGE_FIELDS = _PLAIN_MESSAGE_FIELDS | {"type", "id", "status"}
@@ -192,7 +192,8 @@ def _parse_file(part: Json) -> Part:
 
 def _parse_call(item: Json) -> ToolCall:
     call_id = item["call_id"]
-    name, native = identified(item)
+    name = read_call_name(item)
+    native = read_call_native(item)
     item.pop("parsed_arguments", None)  # OpenAI's SDK adds this field, and its API refuses it.
-    arguments = {"input": require_string(item["input"])} if item["type"] == CUSTOM else item.get("arguments")
+    arguments = {"input": require_string(item["input"])} if item["type"] == CUSTOM_TOOL_CALL else item.get("arguments")
     return parse_tool_call(call_id, require_string(name), arguments, native or None)

@@ -12,7 +12,7 @@ from segue.gateway.formats.openai_responses.parse_messages import InputParser
 from segue.gateway.formats.parsed_request import DeclaredTool, ParsedRequest
 from segue.gateway.formats.reasoning_levels import level_from_effort
 from segue.gateway.formats.request_builder import RequestBuilder
-from segue.wire.openai_responses.calls import flat_name
+from segue.wire.openai_responses.calls import flatten_name
 from segue.wire.openai_responses.encode import API
 
 _REPEATED_FIELDS = ("instructions", "tools", "tool_choice", "previous_response_id", "metadata", "parallel_tool_calls")
@@ -79,7 +79,7 @@ def _parse_tool(entry: Json, declared_tools: dict[str, DeclaredTool], builder: R
     wire = entry
     for tool in entry["tools"] if namespace else [entry]:
         unknown_names = find_unknown_names(tool, _TOOL_FIELDS)
-        name = flat_name(namespace, require_string(tool["name"]))
+        name = flatten_name(namespace, require_string(tool["name"]))
         is_custom = tool["type"] == "custom"
         if is_custom:
             builder.add_tool(name, _describe_custom_tool(tool), _CUSTOM_TOOL_SCHEMA, wire, unknown_names)

@@ -2,7 +2,8 @@
 
 from segue.core.json import Json, dumps
 from segue.core.messages import Media, Opaque, ToolCall
-from segue.core.replies import Reply, Usage
+from segue.core.records import Usage
+from segue.core.replies import Reply
 from segue.gateway.errors import HttpError
 from segue.gateway.formats.fields import drop_fields
 from segue.gateway.formats.openai_errors import build_openai_error
@@ -10,7 +11,7 @@ from segue.gateway.formats.openai_responses.ids import RESPONSE_ID_PREFIX, make_
 from segue.gateway.formats.parsed_request import DeclaredTool, ParsedRequest
 from segue.gateway.formats.reasoning_envelope import EMPTY_ENVELOPE
 from segue.gateway.formats.response_writer import BlockKind, ResponseWriter, decode_provider_fields, encode_arguments
-from segue.wire.openai_responses.calls import CUSTOM
+from segue.wire.openai_responses.calls import CUSTOM_TOOL_CALL
 from segue.wire.openai_responses.encode import API
 
 _DELTA_EVENT = b'event: response.%s.delta\ndata: {"type":"response.%s.delta","sequence_number":%d,%s,"delta":%s}\n\n'
@@ -132,7 +133,7 @@ class ResponsesWriter(ResponseWriter):
 
         is_complete = call.incomplete is None
         if tool.is_custom and is_complete:
-            item["type"] = CUSTOM
+            item["type"] = CUSTOM_TOOL_CALL
             field = "input"
             value = _encode_custom_input(call)
         else:
