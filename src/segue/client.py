@@ -1,5 +1,6 @@
 """The front door. Each method turns its arguments into a request for `execute`, or hands over to a session."""
 
+import copy
 import threading
 import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping
@@ -23,10 +24,10 @@ from segue.core import bridge
 from segue.core.bridge import sync
 from segue.core.errors import Error
 from segue.core.events import Sink
-from segue.core.inputs import Input, is_slow_to_read, require_content, to_messages
+from segue.core.inputs import Input, read_input, require_content, snapshot_input, to_messages
 from segue.core.json import Json
-from segue.core.offload import MANY_ITEMS, offload_if
-from segue.core.options import Options, Settings, validate_options
+from segue.core.offload import MANY_ITEMS
+from segue.core.options import CommonOptions, Options, validate_options
 from segue.core.records import Attempt
 from segue.core.replies import Reply
 from segue.core.requests import Request, build_request
@@ -86,7 +87,7 @@ class Client:
         return self.runtime.snapshot.config
 
     @overload
-    def chat(self, messages: Input, *, output: type[T], **options: Unpack[Settings]) -> Reply[T]: ...
+    def chat(self, messages: Input, *, output: type[T], **options: Unpack[CommonOptions]) -> Reply[T]: ...
     @overload
     def chat(self, messages: Input, **options: Unpack[Options]) -> Reply: ...
     def chat(self, messages: Input, **options: Any) -> Reply:
@@ -110,7 +111,7 @@ class Client:
         return bridge.run(self._execute(_build_chat_request(messages, options)))
 
     @overload
-    async def achat(self, messages: Input, *, output: type[T], **options: Unpack[Settings]) -> Reply[T]: ...
+    async def achat(self, messages: Input, *, output: type[T], **options: Unpack[CommonOptions]) -> Reply[T]: ...
     @overload
     async def achat(self, messages: Input, **options: Unpack[Options]) -> Reply: ...
     async def achat(self, messages: Input, **options: Any) -> Reply:
@@ -131,13 +132,14 @@ class Client:
     def astream(self, messages: Input, **options: Unpack[Options]) -> AsyncStream:
         """Act as `stream`, for `async with` and `async for`."""
         if isinstance(messages, list) and len(messages) > MANY_ITEMS:  # Reading it here would block the event loop.
-            long_history = messages.copy()
+            long_history = snapshot_input(messages)
+            validate_options(options)
             return AsyncStream(lambda sink: self._build_and_execute(long_history, options, sink))
         request = _build_chat_request(messages, options)
         return AsyncStream(lambda sink: self._execute(request, sink))
 
     async def _build_and_execute(self, messages: Input, options: Mapping[str, Any], sink: Sink | None = None) -> Reply:
-        request = await offload_if(is_slow_to_read(messages), _build_chat_request, messages, options)
+        request = await read_input(messages, lambda given: _build_chat_request(given, options))
         return await self._execute(request, sink)
 
     async def _execute(self, request: Request, sink: Sink | None = None) -> Reply:
@@ -168,14 +170,14 @@ class Client:
         return run_batch_async(lambda prompt: self.achat(prompt, **validated), prompts, concurrency)
 
     async def aembed(
-        self, texts: str | Iterable[str], *, dimensions: int | None = None, **options: Unpack[Settings]
+        self, texts: str | Iterable[str], *, dimensions: int | None = None, **options: Unpack[CommonOptions]
     ) -> Embeddings:
         """Get a vector for each text, all from one model: `model`, or else that of the `embed` purpose.
 
         Args:
             texts: One text or any number of them. Segue splits them into as many requests as the provider needs.
             dimensions: The length of the vectors, where the model lets you choose.
-            **options: `model`, `extra`, and whom the call is booked to. The errors are those of `chat`.
+            **options: `model`, `extra`, and whom the call is charged to. The errors are those of `chat`.
 
         Example:
             vectors = client.embed(["a cat", "a dog"]).vectors
@@ -185,14 +187,16 @@ class Client:
 
     embed = sync(aembed)
 
-    async def aimage(self, prompt: str, *, n: int = 1, size: str | None = None, **options: Unpack[Settings]) -> Reply:
+    async def aimage(
+        self, prompt: str, *, n: int = 1, size: str | None = None, **options: Unpack[CommonOptions]
+    ) -> Reply:
         """Make pictures, with `model` or else that of the `image` purpose. They are the reply's `images`.
 
         Args:
             prompt: What to draw. A refusal is a reply that stops with `content_filter`.
             n: How many pictures, up to 100.
             size: The width and the height in pixels, such as `1536x1024`.
-            **options: `model`, `extra`, and whom the call is booked to. The errors are those of `chat`.
+            **options: `model`, `extra`, and whom the call is charged to. The errors are those of `chat`.
 
         Example:
             Path("cat.png").write_bytes(client.image("A cat on a bicycle").images[0].data)
@@ -326,7 +330,8 @@ class Client:
         """List the catalogue with your config laid over it, by `provider/model`: all of it, or one provider's part."""
         providers = self.runtime.snapshot.providers
         names = [provider] if provider else providers.names()
-        return {f"{name}/{model}": providers.facts(name, model) for name in names for model in providers.models(name)}
+        found = {f"{name}/{model}": providers.facts(name, model) for name in names for model in providers.models(name)}
+        return copy.deepcopy(found)  # Every client shares the catalogue's dicts.
 
     async def ahealth(self) -> list[Status]:
         """List the health of every configured instance, and of any other that has been called."""

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import segue
+from segue.core import bridge
 from tests.endpoints import PNG, config, refusals
 from tests.upstream import call, says
 
@@ -220,3 +221,27 @@ def test_bad_settings_a_blank_message_and_a_switch_to_nothing_are_refused(client
         with pytest.raises(segue.InputError):
             method(value)
     assert (session.model, len(upstream.seen)) == ("chat/m", 1)
+
+
+def store_fields(client, id, fields):
+    bridge.run(client.repository.store.update(id, fields))
+
+
+def test_a_fork_keeps_fields_that_this_version_does_not_know(client):
+    client.session("a").add("Hello")
+    store_fields(client, "a", {"future": 1})
+    client.session("a").fork("b")
+    assert {head.id: head.fields for head in client.sessions()}["b"] == {"model": None, "system": None, "future": 1}
+
+
+def test_a_damaged_field_does_not_lock_the_messages_away(client):
+    client.session("a").add("Hello")
+    store_fields(client, "a", {"fit": {"layout": 7}})
+    assert texts(client.session("a")) == ["Hello"]
+
+
+def test_deeply_nested_arguments_reach_the_tool(client, upstream):
+    upstream.will(says(None, call("t", '{"a":' + "[" * 700 + "]" * 700 + "}"), finish="tool_calls"), says())
+    tool = segue.Tool("t", "Takes anything.", {"type": "object"}, lambda **_: "ran")
+    client.session(model="chat/m", tools=[tool]).send("Go")
+    assert upstream.seen[-1].body["messages"][-1]["content"] == "ran"

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import segue
-from tests.upstream import HANG, STOP, Response, delta, says, sse
+from tests.upstream import HANG, STOP, Response, call, delta, says, sse
 
 SILENT = Response([], delay=HANG)
 
@@ -164,3 +164,31 @@ def test_a_forked_child_does_not_wait_for_its_parents_calls(upstream):
     with subprocess.Popen(script(upstream, body), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         upstream.will(lambda _: print(file=process.stdin, flush=True) or SILENT, says())
         assert process.stdout.read() == "ok\n"
+
+
+@pytest.mark.parametrize("ending", ["pass", "client.close()"])
+def test_a_thread_that_outlives_the_main_one_reaches_the_ledger(connect, upstream, tmp_path, ending):
+    config = upstream.config(store=f"sqlite:///{tmp_path}/ledger.db")
+    program = f"""
+        import segue, threading
+        client = segue.Client({config!r})
+        def call_late():
+            threading.main_thread().join()
+            client.chat("Hello", model="chat/m")
+            {ending}
+        threading.Thread(target=call_late).start()
+    """
+    result = subprocess.run([sys.executable, "-c", textwrap.dedent(program)], capture_output=True, text=True)
+    assert result.stderr == ""
+    assert len(connect(config).records()) == 1
+
+
+def test_an_async_tool_of_a_sync_call_can_confine_a_subprocess(client, upstream):
+    async def run() -> str:
+        """Run a program."""
+        process = await asyncio.create_subprocess_exec("true", process_group=0, umask=0o077)
+        return f"exit {await process.wait()}"
+
+    upstream.will(says(None, call("run", {}), finish="tool_calls"), says())
+    client.session(model="chat/m", tools=[run]).send("Go")
+    assert upstream.seen[-1].body["messages"][-1]["content"] == "exit 0"

@@ -1,5 +1,6 @@
 """What is sent is what the values hold now: nothing is kept from an earlier call."""
 
+import asyncio
 import copy
 import gc
 import json
@@ -106,3 +107,26 @@ def test_a_function_or_an_object_that_was_a_tool_is_not_kept_alive():
     del first, weather
     gc.collect()
     assert [reference() for reference in references] == [None, None]
+
+
+@pytest.mark.parametrize("turns", [1, 1500])
+def test_a_history_is_taken_as_it_is_when_the_call_begins(client, upstream, turns):
+    async def change_it_after(call):
+        history = [{"role": role, "content": "before"} for role in ["user", "assistant"] * turns + ["user"]]
+        running = asyncio.create_task(call(history))
+        await asyncio.sleep(0)
+        history[-1]["content"] = "after"
+        history.clear()
+        await running
+
+    session = client.session()
+    asyncio.run(change_it_after(session.aadd))
+    assert [message.text for message in session.messages] == ["before"] * (2 * turns + 1)
+    asyncio.run(change_it_after(lambda history: client.achat(history, model="chat/m")))
+    assert upstream.seen[-1].body["messages"][-1]["content"] == "before"
+
+
+def test_changing_a_listed_model_leaves_the_catalogue_alone(connect):
+    name = "deepseek/deepseek-v4-pro"
+    connect().models("deepseek")[name].efforts["high"]["thinking"]["added"] = 1
+    assert connect().models("deepseek")[name].efforts["high"]["thinking"] == {"type": "enabled"}

@@ -10,7 +10,7 @@ from segue import Image, Message, Reasoning, Request, Text, Tool, ToolCall, Tool
 from segue.catalog.facts import Facts, Model
 from segue.core.json import dumps
 from segue.core.messages import Opaque, Origin
-from segue.handoff import build_view, digest_message, digest_view
+from segue.handoff import build_view, hash_message, hash_view
 from segue.handoff.repairs import parts, tool_calls
 from segue.wire import get_format
 
@@ -92,13 +92,13 @@ def test_a_growing_history_keeps_the_prefix_of_its_view(api):
             request.messages.extend(with_id_suffix(message, turn) for message in any_messages(rng, model))
             request.messages.append(Message.of("user", "Go on."))
             view = build_view(request, model)
-            digests = [digest_message(message) for message in view.messages]
+            digests = [hash_message(message) for message in view.messages]
             assert digests[: len(earlier)] == earlier
 
-            origin = Origin("p", "m", api=api, prefix=digest_view(view, model))
+            origin = Origin("p", "m", api=api, prefix=hash_view(view, model))
             answer = Message("assistant", (Reasoning("hm", {"signature": "s"}), Text("Done.")), origin)
             request.messages.append(answer)
-            earlier = [*digests, digest_message(answer)]
+            earlier = [*digests, hash_message(answer)]
 
 
 def with_id_suffix(message, suffix):

@@ -176,7 +176,7 @@ def test_the_region_makes_the_address_or_is_asked_for(connect, monkeypatch):
     assert target(region="eu-west-1").endpoint.base_url == "https://bedrock-runtime.eu-west-1.amazonaws.com"
     for cloud, said in (({}, "Set AWS_REGION"), ({"region": "eu west"}, "is not a region")):
         with pytest.raises(segue.ConfigError, match=said):
-            target(**cloud).connect()
+            target(**cloud).resolve_endpoint()
 
 
 TEXT = frame({"contentBlockIndex": 0, "delta": {"text": "海"}}, event_type="contentBlockDelta")

@@ -60,7 +60,7 @@ def test_a_token_near_its_end_is_renewed_off_the_event_loop(vertex, upstream, is
         client.chat("Hello", model="vertex/gemini-3.8-flash")
     assert [seen.key for seen in upstream.seen] == ["token-old", "token-one", "token-one"]
     assert upstream.seen[0].headers["x-goog-user-project"] == "q"
-    assert [name.startswith(("asyncio_", "ThreadPoolExecutor")) for name in threads] == [True, True]
+    assert [name.startswith("asyncio_") for name in threads] == [True, True]
 
 
 def test_credentials_that_are_refused_or_missing_say_so(vertex, upstream, issuer, tmp_path):

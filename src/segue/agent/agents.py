@@ -5,12 +5,12 @@ from typing import Generic, Unpack
 
 from segue.agent.repository import SessionRepository
 from segue.agent.session import Session
-from segue.agent.settings import AgentSettings
+from segue.agent.settings import TurnSettings
 from segue.agent.turn import enclosing_requests
 from segue.calls.runtime import Runtime
 from segue.core.errors import SessionError
 from segue.core.inputs import Input
-from segue.core.options import Options, Settings, pick_payer_options, validate_options
+from segue.core.options import CommonOptions, Options, pick_payer_options, validate_options
 from segue.core.replies import Output, Reply
 from segue.core.streams import AsyncStream, Stream
 from segue.core.tools import Tool
@@ -36,7 +36,7 @@ class Agent(Generic[Output]):
         self,
         runtime: Runtime,
         get_repository: Callable[[], SessionRepository],
-        settings: AgentSettings,
+        settings: TurnSettings,
         options: Options,
         description: str,
     ) -> None:
@@ -66,7 +66,7 @@ class Agent(Generic[Output]):
         """Act as `arun`, and yield the events of every step as they come."""
         return self._open_unstored(options).astream(messages)
 
-    def session(self, id: str | None = None, **options: Unpack[Settings]) -> Session:
+    def session(self, id: str | None = None, **options: Unpack[CommonOptions]) -> Session:
         """Open a stored conversation with this agent, new or old."""
         merged = self.options | validate_options(options)
         return Session(self._runtime, self._get_repository(), id, merged, self._settings)
@@ -94,11 +94,13 @@ class Agent(Generic[Output]):
         return Tool(name or self.name, description or self.description, parameters, delegate, timeout=timeout)
 
     def _open_unstored(self, options: Options) -> Session:
-        """Open a session for one run. Inside another turn it is booked as that turn is, as a `subagent`."""
+        """Open a session for one run. Inside another turn it is a `subagent`, and that turn's payer pays."""
         enclosing = enclosing_requests.get()
         if len(enclosing) >= MAX_DEPTH:
             raise SessionError(f"Agents are nested more than {MAX_DEPTH} deep. Do this part without delegating it.")
-        inherited: Options = pick_payer_options(enclosing[-1].options) | {"purpose": "subagent"} if enclosing else {}
+        inherited: Options = {}
+        if enclosing:
+            inherited = pick_payer_options(enclosing[-1].options) | {"purpose": "subagent"}
         repository = SessionRepository(open_store("memory://"), self._runtime.snapshot.config.sessions)
         merged = inherited | self.options | validate_options(options)
         return Session(self._runtime, repository, None, merged, self._settings)

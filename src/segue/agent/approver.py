@@ -33,12 +33,12 @@ def make_approver(runtime: Runtime, policy: str) -> Approve:
         text = wrap_in_tag("call", "", [dumps({"name": call.name, "arguments": call.arguments}).decode()])
         question = side_request("classify", _PROMPT + policy, text)
         question = build_request(question.messages, question.options | {"output": _Verdict})
-        # The judgement is booked as the turn is whose tool it is about.
+        # Charge this check to the payer of the turn that called the tool.
         enclosing = enclosing_requests.get()
         context = new_context(runtime, enclosing[-1] if enclosing else question)
         try:
-            near = (await context.snapshot.router.preview(enclosing[-1])).first if enclosing else None
-            verdict: _Verdict = (await context.side_call(question, near)).output
+            parent_target = (await context.snapshot.router.preview(enclosing[-1])).first if enclosing else None
+            verdict: _Verdict = (await context.side_call(question, parent_target)).output
         except Error as problem:
             return f"The policy could not be checked ({problem.kind})."
         if verdict.allow:

@@ -30,7 +30,7 @@ class ContextUsage(Struct, frozen=True):
     """How many of the stored messages are not in view."""
 
 
-async def open_next_window(
+async def create_next_manager(
     runtime: Runtime, snapshot: SessionSnapshot, request: Request, cache: HistoryCache | None = None
 ) -> tuple[WindowManager, Target]:
     """Find the target that a session's request would go to first, and make the manager that fits the history for it.
@@ -39,15 +39,15 @@ async def open_next_window(
     """
     plan = await runtime.snapshot.router.preview(request)
     await runtime.preparer.load_facts(plan.first)
-    session = SessionWindow(snapshot.state.window, snapshot.state.summary, cache or HistoryCache())
+    session_window = SessionWindow(snapshot.state.window_state, snapshot.state.summary, cache or HistoryCache())
     threshold = runtime.snapshot.config.sessions.fit_threshold
-    return WindowManager(plan.apply_defaults(request, plan.first), threshold, session), plan.first
+    return WindowManager(plan.apply_defaults(request, plan.first), threshold, session_window), plan.first
 
 
 async def preview_changes(runtime: Runtime, snapshot: SessionSnapshot, request: Request) -> list[Change]:
     """List what the request's model would change in the view, and why it could not be called, if so."""
-    window, target = await open_next_window(runtime, snapshot, request)
-    request = window.request
+    window_manager, target = await create_next_manager(runtime, snapshot, request)
+    request = window_manager.request
     messages = request.messages
     changes: list[Change] = []
     try:
@@ -56,7 +56,7 @@ async def preview_changes(runtime: Runtime, snapshot: SessionSnapshot, request: 
         changes.append(Change("config", str(problem)))
     if wants_fitting(request):
         try:
-            fitted = await fit_history(window, target.model)
+            fitted = await fit_history(window_manager, target.model)
             messages = fitted.messages
             changes += fitted.changes
         except CannotFitError as problem:
@@ -69,15 +69,15 @@ async def preview_changes(runtime: Runtime, snapshot: SessionSnapshot, request: 
 
 async def measure_context(runtime: Runtime, snapshot: SessionSnapshot, request: Request) -> ContextUsage:
     """Measure each part of the view, corrected by the last real count."""
-    window, target = await open_next_window(runtime, snapshot, request)
-    fitted = await fit_history(window, target.model)
+    window_manager, target = await create_next_manager(runtime, snapshot, request)
+    fitted = await fit_history(window_manager, target.model)
     estimates = {
-        "system": tokens.estimate_text(window.request.options.get("system") or ""),
+        "system": tokens.estimate_text(window_manager.request.options.get("system") or ""),
         "tools": tokens.estimate_tools(request.tools),
         "summary": tokens.estimate_text(fitted.layout.note),
         "recalled": fitted.recalled_tokens,
     }
     estimates["messages"] = max(fitted.tokens - sum(estimates.values()), 0)
-    scale = window.calibration(target.model).to_real(fitted.tokens) / max(fitted.tokens, 1)
+    scale = window_manager.calibration(target.model).to_real(fitted.tokens) / max(fitted.tokens, 1)
     parts = {name: round(size * scale) for name, size in estimates.items()}
     return ContextUsage(target.name, target.model.facts.window, parts, len(snapshot.messages), fitted.left_out)

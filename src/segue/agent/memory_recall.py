@@ -33,7 +33,7 @@ async def recall_memories(
     Returns:
         `shown`, with the text for the newest question. That text is empty if nothing new was found.
     """
-    position = request.question()
+    position = request.find_last_user_position()
     if position < 0 or position in shown:
         return shown
     try:

@@ -1,5 +1,6 @@
 """Reading and writing sessions, with the histories that a client keeps in memory."""
 
+import os
 import threading
 from collections import OrderedDict
 
@@ -11,6 +12,7 @@ from segue.agent.state import SessionState, decode_state, encode_changes
 from segue.config.settings import Sessions
 from segue.core.copies import copy_messages
 from segue.core.errors import SessionError
+from segue.core.json import Json
 from segue.core.messages import Message
 from segue.core.offload import MANY_ITEMS, offload_if
 from segue.handoff.window import HistoryCache
@@ -41,12 +43,19 @@ class SessionRepository:
     def __init__(self, store: Store, settings: Sessions) -> None:
         self.store = store
         self.locks = SessionLocks(store, settings)
+        self._reset_for_process()
+
+    def _reset_for_process(self) -> None:
+        """Start empty. A forked child does so too, as a thread of its parent may have held the lock."""
+        self._pid = os.getpid()
         self._lock = threading.Lock()
         self._kept: OrderedDict[str, SessionSnapshot] = OrderedDict()
         self._kept_messages = 0
 
     async def read(self, id: str) -> SessionSnapshot | None:
         """Read a session as it is now, or return None if there is none."""
+        if self._pid != os.getpid():
+            self._reset_for_process()
         kept = self._kept.get(id)
         found = await (self.store.read(id, kept.head.epoch, len(kept.messages)) if kept else self.store.read(id))
         if found is None:
@@ -64,8 +73,12 @@ class SessionRepository:
         Raises:
             SessionError: Somebody else has added to the session, cleared it or deleted it since the snapshot.
         """
+        return await self._append(snapshot, messages, state, encode_changes(state, snapshot.state))
+
+    async def _append(
+        self, snapshot: SessionSnapshot, messages: list[Message], state: SessionState, fields: Json
+    ) -> SessionSnapshot:
         head = snapshot.head
-        fields = encode_changes(state, snapshot.state)
         messages = await offload_if(len(messages) > MANY_ITEMS, copy_messages, messages)
         if not await self.store.append(head.id, head.epoch, len(snapshot.messages), messages, fields):
             raise SessionError(
@@ -82,10 +95,10 @@ class SessionRepository:
             await self.store.update(snapshot.head.id, fields)
         return bool(fields)
 
-    async def create_with_history(
-        self, id: str, user: str | None, messages: list[Message], state: SessionState
-    ) -> None:
+    async def create_with_history(self, id: str, user: str | None, messages: list[Message], fields: Json) -> None:
         """Store a new session that already has a history, as a fork or an import does.
+
+        The fields are stored as they are, so that any which this version does not know are kept.
 
         Raises:
             SessionError: There is already a session with this id.
@@ -95,7 +108,7 @@ class SessionRepository:
                 raise SessionError(f"There is already a session {id}. Choose another id, or delete it first.")
             # What describes the messages is stored with them, so that a crash between the two steps harms nothing.
             empty = SessionSnapshot(await self.store.create(id, user, {}), SessionState(), [])
-            await self.append(empty, messages, state)
+            await self._append(empty, messages, decode_state(fields), fields)
 
     def _keep(self, snapshot: SessionSnapshot) -> SessionSnapshot:
         with self._lock:

@@ -6,11 +6,11 @@ from typing import Any, Unpack
 
 from msgspec.structs import replace
 
-from segue.agent.inspection import ContextUsage, measure_context, open_next_window, preview_changes
+from segue.agent.inspection import ContextUsage, create_next_manager, measure_context, preview_changes
 from segue.agent.metadata import Metadata
 from segue.agent.repository import SessionRepository, SessionSnapshot
-from segue.agent.settings import AgentSettings
-from segue.agent.state import SessionState, encode_changes
+from segue.agent.settings import TurnSettings
+from segue.agent.state import SessionState, encode_changes, encode_state
 from segue.agent.turn import Turn, TurnInput, apply_window, build_session_request
 from segue.calls.execute import new_context
 from segue.calls.operations.chat.summaries import extend_summary
@@ -21,7 +21,7 @@ from segue.core.bridge import sync
 from segue.core.copies import copy_json, copy_messages
 from segue.core.errors import InputError, SessionError
 from segue.core.events import Sink
-from segue.core.inputs import Input, is_slow_to_read, to_storable_messages
+from segue.core.inputs import Input, read_input, to_storable_messages
 from segue.core.json import Json
 from segue.core.messages import Message
 from segue.core.offload import MANY_ITEMS, offload_if
@@ -55,7 +55,7 @@ class Session:
         repository: SessionRepository,
         id: str | None,
         options: Options,
-        settings: AgentSettings,
+        settings: TurnSettings,
         metadata: Json | None = None,
     ) -> None:
         if id is not None and not (isinstance(id, str) and 0 < len(id) <= _MAX_ID_LENGTH):
@@ -92,7 +92,7 @@ class Session:
         Example:
             reply = session.send(["What does this show?", segue.attach("chart.png")])
         """
-        new = await offload_if(is_slow_to_read(messages), to_storable_messages, messages)
+        new = await read_input(messages, to_storable_messages)
         return await self.run_turn(TurnInput(new, validate_options(options)), None)
 
     send = sync(asend)
@@ -110,7 +110,7 @@ class Session:
     async def run_turn(self, input: TurnInput, sink: Sink | None) -> Reply:
         """Take one turn from input that is already validated. `send` and `stream` are the ways in for users."""
         async with self._repository.locks.hold(self.id):
-            snapshot = await self._open()
+            snapshot = await self._ensure_stored()
             owner = snapshot.head.user
             if owner is not None and input.options.get("user", owner) != owner:
                 raise SessionError(f"The session {self.id} does not belong to the user {input.options['user']}.")
@@ -141,7 +141,7 @@ class Session:
                 print(change)
         """
         changes = await self.apreview(model)
-        snapshot = await self._open()
+        snapshot = await self._ensure_stored()
         await self._repository.update(snapshot, replace(snapshot.state, model=model))
         return changes
 
@@ -149,9 +149,9 @@ class Session:
 
     async def aadd(self, messages: Input) -> None:
         """Add messages to the history without calling a model."""
-        new = await offload_if(is_slow_to_read(messages), to_storable_messages, messages)
+        new = await read_input(messages, to_storable_messages)
         async with self._repository.locks.hold(self.id):
-            snapshot = await self._open()
+            snapshot = await self._ensure_stored()
             await self._repository.append(snapshot, new, replace(snapshot.state, unfinished=None))
 
     add = sync(aadd)
@@ -164,7 +164,8 @@ class Session:
         """
         snapshot = await self._read()
         fork = Session(self._runtime, self._repository, id, self._options, self._settings)
-        await self._repository.create_with_history(fork.id, snapshot.head.user, snapshot.messages, snapshot.state)
+        head = snapshot.head
+        await self._repository.create_with_history(fork.id, head.user, snapshot.messages, head.fields)
         return fork
 
     fork = sync(afork)
@@ -176,14 +177,14 @@ class Session:
             if not snapshot.messages:
                 return []
             request = self._build_request(snapshot)
-            window, target = await open_next_window(self._runtime, snapshot, request, snapshot.cache)
-            fitted = await fit_history(window, target.model, compact=True)
+            window_manager, target = await create_next_manager(self._runtime, snapshot, request, snapshot.cache)
+            fitted = await fit_history(window_manager, target.model, compact=True)
             if fitted.left_out:
                 context = new_context(self._runtime, request)
-                await extend_summary(window, fitted.layout.cut, target, context, always=True)
-                fitted = await fit_history(window, target.model, compact=True)
-            window.session.state = replace(window.session.state, layout=fitted.layout)
-            await self._repository.append(snapshot, [], apply_window(snapshot.state, window.session))
+                await extend_summary(window_manager, fitted.layout.cut, target, context, always=True)
+                fitted = await fit_history(window_manager, target.model, compact=True)
+            window_manager.session_window.state = replace(window_manager.session_window.state, layout=fitted.layout)
+            await self._repository.append(snapshot, [], apply_window(snapshot.state, window_manager.session_window))
             return fitted.changes
 
     compact = sync(acompact)
@@ -192,8 +193,9 @@ class Session:
         """Delete the messages and their summary. The model, the system prompt and your metadata stay."""
         async with self._repository.locks.hold(self.id):
             state = (await self._read()).state
-            cleared = replace(state, window=WindowState(), summary=Summary(), unfinished=None)
-            await self._repository.store.clear(self.id, encode_changes(cleared.with_metadata({"digest": None}), state))
+            cleared = replace(state, window_state=WindowState(), summary=Summary(), unfinished=None)
+            cleared = cleared.with_metadata({"digest": None})
+            await self._repository.store.clear(self.id, encode_changes(cleared, state))
 
     clear = sync(aclear)
 
@@ -227,7 +229,7 @@ class Session:
         snapshot = await self._read()
         is_long = len(snapshot.messages) > MANY_ITEMS
         estimate = await offload_if(is_long, tokens.estimate_request, self._build_request(snapshot))
-        return snapshot.state.window.calibration.to_real(estimate)
+        return snapshot.state.window_state.calibration.to_real(estimate)
 
     @property
     def tokens(self) -> int:
@@ -242,7 +244,7 @@ class Session:
     async def ametadata(self, changes: Mapping[str, Any] | None = None) -> Json:
         """Store changes to the metadata, if any are given, and return all of it. A value of None deletes its key."""
         if changes:
-            snapshot = await self._open()
+            snapshot = await self._ensure_stored()
             await self._repository.update(snapshot, snapshot.state.with_metadata(changes))
         metadata: Json = copy_json((await self._read()).state.metadata | self._unstored_metadata)
         return metadata
@@ -263,16 +265,16 @@ class Session:
             state = SessionState(
                 model=self._first_model, system=self._options.get("system"), metadata=self._unstored_metadata
             )
-            return SessionSnapshot(Head(id=self.id, epoch="", user=user), state, [])
+            return SessionSnapshot(Head(id=self.id, epoch="", user=user, fields=encode_state(state)), state, [])
         if user is not None and snapshot.head.user != user:
             raise SessionError(f"The session {self.id} does not belong to the user {user}.")
         return snapshot
 
-    async def _open(self) -> SessionSnapshot:
+    async def _ensure_stored(self) -> SessionSnapshot:
         """Store the session if it is new, or else the system prompt and metadata that it was opened with. Read it."""
         snapshot = await self._read()
         if not snapshot.is_stored:
-            await self._repository.store.create(self.id, snapshot.head.user, encode_changes(snapshot.state))
+            await self._repository.store.create(self.id, snapshot.head.user, snapshot.head.fields)
             snapshot = await self._read()
         elif await self._repository.update(snapshot, self._apply_given(snapshot.state)):
             snapshot = await self._read()

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from segue.agent.tool_runner import Approve, ToolRunner
 from segue.core.errors import InputError
-from segue.core.options import Options, Settings, require_positive, validate_options
+from segue.core.options import CommonOptions, Options, require_positive, validate_options
 from segue.handoff.window import Counter
 from segue.memory.extraction import MemoryExtractor
 
@@ -18,7 +18,7 @@ _DEFAULT_MAX_RESULT_TOKENS = 25_000
 _CLOSE_SPELLING = 0.85
 
 
-class SessionOptions(Settings, total=False):
+class SessionOptions(CommonOptions, total=False):
     """The options of a session or an agent, with those of its calls."""
 
     approve: Approve | None
@@ -35,7 +35,7 @@ class SessionOptions(Settings, total=False):
     """Whether to remember lasting facts about the `user`, and recall them."""
 
 
-class AgentSettings(Struct, frozen=True, kw_only=True):
+class TurnSettings(Struct, frozen=True, kw_only=True):
     """The checked options that only a session or an agent has."""
 
     tool_runner: ToolRunner
@@ -49,7 +49,7 @@ class AgentSettings(Struct, frozen=True, kw_only=True):
 
 def split_session_options(
     given: Mapping[str, Any], extractor: MemoryExtractor, name: str | None = None
-) -> tuple[AgentSettings, Options]:
+) -> tuple[TurnSettings, Options]:
     """Check a session's or an agent's options, and split them into its own settings and the options of its calls.
 
     Raises:
@@ -68,7 +68,7 @@ def split_session_options(
         require_positive("tool_timeout", rest.pop("tool_timeout", None), _DEFAULT_TOOL_TIMEOUT),
         require_positive("max_result_tokens", rest.pop("max_result_tokens", None), _DEFAULT_MAX_RESULT_TOKENS),
     )
-    settings = AgentSettings(
+    settings = TurnSettings(
         tool_runner=tool_runner,
         max_steps=require_positive("max_steps", rest.pop("max_steps", None), _DEFAULT_MAX_STEPS),
         counter=rest.pop("counter", None),

@@ -1,5 +1,6 @@
 """What a session keeps beside its messages, and how that maps to the fields of a store."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ from segue.core.errors import InputError
 from segue.core.json import Json, plain_text
 from segue.handoff.window import Summary, WindowState
 
+log = logging.getLogger("segue")
+
 _METADATA_PREFIX = "meta."
 """Each key of the metadata is a field of its own, so that writers of different keys never undo each other."""
 
@@ -21,7 +24,7 @@ class SessionState(Struct, frozen=True, kw_only=True):
     model: str | None = None
     """The model or route that the next step asks for."""
     system: str | None = None
-    window: WindowState = field(default=WindowState(), name="fit")
+    window_state: WindowState = field(default=WindowState(), name="fit")
     """How the history was last fitted to a window."""
     summary: Summary = Summary()
     unfinished: tuple[int, int] | None = None
@@ -50,7 +53,7 @@ _STORED_NAMES = {
 }
 
 
-def decode_state(fields: Json) -> SessionState:
+def parse_state(fields: Json) -> SessionState:
     """Read a state from a store's fields. A field that is None is as good as missing.
 
     Raises:
@@ -65,7 +68,29 @@ def decode_state(fields: Json) -> SessionState:
     return msgspec.convert(present | {"metadata": metadata}, SessionState, str_keys=True)
 
 
-def encode_changes(state: SessionState, before: SessionState = _EMPTY) -> Json:
+def decode_state(fields: Json) -> SessionState:
+    """Read a stored session's state, without any damaged field, so that its messages can still be read or deleted."""
+    try:
+        return parse_state(fields)
+    except msgspec.ValidationError:
+        return parse_state({name: value for name, value in fields.items() if _is_readable(name, value)})
+
+
+def _is_readable(name: str, value: object) -> bool:
+    try:
+        parse_state({name: value})
+    except msgspec.ValidationError as problem:
+        log.warning("A session's stored field is damaged, and is ignored: %s", problem)
+        return False
+    return True
+
+
+def encode_state(state: SessionState) -> Json:
+    """List the fields of a new session. It always has `model` and `system`, which `Client.sessions` shows."""
+    return {"model": None, "system": None} | encode_changes(state, _EMPTY)
+
+
+def encode_changes(state: SessionState, before: SessionState) -> Json:
     """List the fields to write, so that a store which holds `before` holds `state`."""
     fields: Json = {}
     for attribute, name in _STORED_NAMES.items():

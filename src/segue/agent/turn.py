@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from segue.agent.memory_recall import recall_memories
 from segue.agent.repository import SessionRepository, SessionSnapshot
-from segue.agent.settings import AgentSettings
+from segue.agent.settings import TurnSettings
 from segue.agent.state import SessionState
 from segue.calls.context import CallContext
 from segue.calls.execute import execute, new_context
@@ -64,12 +64,12 @@ def build_session_request(snapshot: SessionSnapshot, messages: list[Message], op
     return build_request(messages, merged, snapshot.head.id)
 
 
-def apply_window(state: SessionState, window: SessionWindow) -> SessionState:
+def apply_window(state: SessionState, session_window: SessionWindow) -> SessionState:
     """Put into a session's state what fitting has found."""
-    digest = window.state.layout.digest
+    digest = session_window.state.layout.digest
     if digest and digest != state.metadata.get("digest"):
         state = state.with_metadata({"digest": digest})
-    return replace(state, window=window.state, summary=window.summary)
+    return replace(state, window_state=session_window.state, summary=session_window.summary)
 
 
 class Turn:
@@ -83,7 +83,7 @@ class Turn:
         runtime: Runtime,
         repository: SessionRepository,
         snapshot: SessionSnapshot,
-        settings: AgentSettings,
+        settings: TurnSettings,
         input: TurnInput,
         sink: Sink | None,
     ) -> None:
@@ -142,16 +142,22 @@ class Turn:
         """Call the model once, store its reply, and run its tools. Return a reply only if the turn is over."""
         request = self._build_request()
         snapshot = self._snapshot
-        window = SessionWindow(snapshot.state.window, snapshot.state.summary, snapshot.cache, self._settings.counter)
-        context = new_context(self._runtime, request, self._sink, budgets=self._input.budgets, window=window)
-        reply = await self._call_model(request, context, window)
+        session_window = SessionWindow(
+            snapshot.state.window_state, snapshot.state.summary, snapshot.cache, self._settings.counter
+        )
+        context = new_context(
+            self._runtime, request, self._sink, budgets=self._input.budgets, session_window=session_window
+        )
+        reply = await self._call_model(request, context, session_window)
 
         calls_to_run = self._choose_calls_to_run(request, reply)
-        state = replace(apply_window(snapshot.state, window), unfinished=self._input_span if calls_to_run else None)
+        state = replace(
+            apply_window(snapshot.state, session_window), unfinished=self._input_span if calls_to_run else None
+        )
         self._snapshot = await self._repository.append(snapshot, [*self._unstored, reply.message], state)
         self._unstored = []
         if not calls_to_run:
-            if self._settings.extractor and not reply.tool_calls and request.question() >= 0:
+            if self._settings.extractor and not reply.tool_calls and request.find_last_user_position() >= 0:
                 self._settings.extractor.start(request.text, reply.message, context)
             return reply
 
@@ -167,17 +173,19 @@ class Turn:
         request = build_session_request(self._snapshot, messages, self._input.options)
         return replace(request, schema=self._input.schema or request.schema, passthrough=self._input.passthrough)
 
-    async def _call_model(self, request: Request, context: CallContext, window: SessionWindow) -> Reply:
+    async def _call_model(self, request: Request, context: CallContext, session_window: SessionWindow) -> Reply:
         extractor = self._settings.extractor
         if extractor and request.options.get("fit") is not False:
-            memories = await recall_memories(extractor.bank, request, context, window.state.memories)
-            window.state = replace(window.state, memories=memories)
+            memories = await recall_memories(extractor.bank, request, context, session_window.state.memories)
+            session_window.state = replace(session_window.state, memories=memories)
         try:
             reply = await execute(request, context)
         except Error:
-            # The summary is paid for. If it covers only stored messages, it holds whatever is sent next.
-            if window.summary.message_count <= len(self._snapshot.messages):
-                await self._repository.update(self._snapshot, replace(self._snapshot.state, summary=window.summary))
+            # Keep the summary, since it cost money. It stays valid if it covers only stored messages.
+            if session_window.summary.message_count <= len(self._snapshot.messages):
+                await self._repository.update(
+                    self._snapshot, replace(self._snapshot.state, summary=session_window.summary)
+                )
             raise
         self._reply = merge_replies(self._reply, reply)
         return self._reply

@@ -31,7 +31,7 @@ class ActiveAttempt(Struct):
     """Seconds that the provider's rate-limit headers ask us to leave before the next request."""
 
     def mark_output(self) -> None:
-        """Say that output has come. Only the first time counts."""
+        """Tell the attempt loop that output has come. Only the first time counts."""
         if self.on_first_output:
             notify = self.on_first_output
             self.on_first_output = None
@@ -51,7 +51,7 @@ class ActiveAttempt(Struct):
         extra = self.options.get("extra") or {}
         return merge(body, extra.get(self.target.model.provider, {}))
 
-    def book(
+    def record_usage(
         self,
         usage: Usage,
         stated_cost: float | None = None,

@@ -10,10 +10,10 @@ from typing import Any, Generic
 from msgspec.structs import replace
 
 from segue.calls.attempt import ActiveAttempt
-from segue.calls.classifier import classify
 from segue.calls.context import CallContext
 from segue.calls.hedging import Race
-from segue.calls.operation import Operation, Output
+from segue.calls.operation import Operation, ResultT
+from segue.calls.planning import make_plan
 from segue.calls.privacy import scrub_error
 from segue.config.settings import Budget
 from segue.core.errors import BadRequestError, ConfigError, Error, ProviderError
@@ -36,7 +36,7 @@ class _TryAgain(Exception):
     """An attempt has failed, and its failure has been dealt with."""
 
 
-class AttemptLoop(Generic[Output]):
+class AttemptLoop(Generic[ResultT]):
     """Gets one answer for an operation, through as many attempts as that takes.
 
     Args:
@@ -47,7 +47,7 @@ class AttemptLoop(Generic[Output]):
     """
 
     def __init__(
-        self, operation: Operation[Any, Output], plan: Plan, context: CallContext, records: list[Attempt]
+        self, operation: Operation[Any, ResultT], plan: Plan, context: CallContext, records: list[Attempt]
     ) -> None:
         self._operation = operation
         self._plan = plan
@@ -55,10 +55,10 @@ class AttemptLoop(Generic[Output]):
         self._records = records
         self._runtime = runtime = context.runtime
         self._now = asyncio.get_running_loop().time
-        self._deadline = self._now() + context.deadline
+        self._deadline_at = self._now() + context.max_seconds
         announce_wait = functools.partial(_announce_wait, context, plan)
         self._admission = Admission(
-            runtime.health, runtime.coordinator, self._deadline, operation.estimate_usage, announce_wait
+            runtime.health, runtime.coordinator, self._deadline_at, operation.estimate_usage, announce_wait
         )
         self._candidates = self._list_candidates()
         self._attempts_left = context.max_attempts
@@ -66,7 +66,7 @@ class AttemptLoop(Generic[Output]):
         self._last_error: Error | None = None
         self._waived_budgets: list[Budget] = []
 
-    async def run(self) -> Output:
+    async def run(self) -> ResultT:
         """Get the answer.
 
         Raises:
@@ -81,38 +81,40 @@ class AttemptLoop(Generic[Output]):
             slot = await self._admission.wait_for_slot(self._candidates, self._plan.route, self._last_error)
             try:
                 if self._plan.hedge is None:
-                    return await self._attempt(slot, self._new_record(slot.target))
+                    return await self._run_attempt(slot, self._new_record(slot.target))
                 return await self._hedge(slot, self._plan.hedge)
             except BudgetSpentError as spent:
                 await self._move_to_other_route(spent)
             except _TryAgain:
                 continue
 
-    async def _hedge(self, slot: Slot, delay: float) -> Output:
+    async def _hedge(self, slot: Slot, delay: float) -> ResultT:
         """Make an attempt, and a second beside it if the first gives no output for `delay` seconds."""
-        async with Race[Output]() as race:
+        async with Race[ResultT]() as race:
             record = self._new_record(slot.target)
-            await race.enter(record, functools.partial(self._attempt, slot, record))
+            await race.enter(record, functools.partial(self._run_attempt, slot, record))
             if await race.is_silent_for(delay) and self._attempts_left > 1:
                 rivals = self._candidates.rank_rivals(slot.target, self._now())
                 if rival := await self._admission.take_free_slot(rivals):
                     self._attempts_left -= 1
                     record = self._new_record(rival.target)
-                    await race.enter(record, functools.partial(self._attempt, rival, record))
+                    await race.enter(record, functools.partial(self._run_attempt, rival, record))
             return await race.wait_for_result()
 
-    async def _attempt(self, slot: Slot, record: Attempt, on_output: Callable[[], None] | None = None) -> Output:
+    async def _run_attempt(self, slot: Slot, record: Attempt, claim_win: Callable[[], None] | None = None) -> ResultT:
         """Make one attempt within the budgets. After a failure that another attempt may mend, raise `_TryAgain`."""
         context = self._context
-        attempt = self._new_attempt(slot, record, on_output)
+        attempt = self._new_attempt(slot, record, claim_win)
         try:
             for meter in context.payer.meters:
                 meter.check()
             budgets = match_budgets((*context.snapshot.config.budgets, *context.payer.budgets), record)
             if not budgets:
                 return await self._send(attempt, slot)
-            quote = self._operation.quote(slot.target)
-            async with self._runtime.budgets.reserve(record, quote, budgets, self._waived_budgets, self._deadline):
+            max_cost = self._operation.estimate_max_cost(slot.target)
+            async with self._runtime.budgets.reserve(
+                record, max_cost, budgets, self._waived_budgets, self._deadline_at
+            ):
                 return await self._send(attempt, slot)
         except (ProviderError, ConfigError, UnpricedError) as problem:
             error = problem
@@ -121,12 +123,12 @@ class AttemptLoop(Generic[Output]):
         await self._handle_failure(slot.target, error)
         raise _TryAgain
 
-    async def _send(self, attempt: ActiveAttempt, slot: Slot) -> Output:
+    async def _send(self, attempt: ActiveAttempt, slot: Slot) -> ResultT:
         """Have the operation send its request. Tell the breakers how that went, and give the record to the ledger."""
         target = attempt.target
         record = attempt.record
         began = slot.began = self._now()
-        attempt.timeout = min(attempt.timeout, self._deadline - began)
+        attempt.timeout = min(attempt.timeout, self._deadline_at - began)
         self._records.append(record)
         self._last_record = record
         target.in_flight += 1
@@ -141,7 +143,7 @@ class AttemptLoop(Generic[Output]):
                 raise
             finally:
                 target.in_flight -= 1
-                record.instance = target.label  # It changes when a target first finds its key.
+                record.instance = target.instance_name  # It changes when a target first finds its key.
                 record.latency = self._now() - began
                 self._report(record)
                 if span:
@@ -175,7 +177,7 @@ class AttemptLoop(Generic[Output]):
             return
         if isinstance(error, BadRequestError):
             raise error
-        # An error that rules targets out uses up no attempt, since it cannot happen without end.
+        # Ruling targets out costs no attempt: the list gets shorter, so the loop still ends.
         if not self._candidates.rule_out(target, error) and isinstance(error, ProviderError):
             self._candidates.back_off(target, error, self._now())
             self._attempts_left -= 1
@@ -185,10 +187,8 @@ class AttemptLoop(Generic[Output]):
         budget = spent.budget
         if not budget.then:
             raise spent
-        context = self._context
         request = replace(self._operation.request, options=self._operation.request.options | {"model": budget.then})
-        classify_request = functools.partial(classify, request, context)
-        other = await context.snapshot.router.plan(request, context.id, classify_request, None)
+        other = await make_plan(request, replace(self._context, plan=None))
         if other.first.model.facts.kind != self._plan.first.model.facts.kind:
             raise spent
         self._waived_budgets.append(budget)
@@ -197,34 +197,34 @@ class AttemptLoop(Generic[Output]):
 
     def _list_candidates(self) -> Candidates:
         targets = list(self._plan.targets)
-        lacking = set(filter(self._operation.is_lacking, targets)) if len(targets) > 1 else ()
+        lacking = set(filter(self._operation.lacks_capability, targets)) if len(targets) > 1 else ()
         return Candidates(targets, lacking, self._runtime.health)
 
-    def _new_attempt(self, slot: Slot, record: Attempt, on_output: Callable[[], None] | None) -> ActiveAttempt:
+    def _new_attempt(self, slot: Slot, record: Attempt, claim_win: Callable[[], None] | None) -> ActiveAttempt:
         target = slot.target
-
-        def on_first_output() -> None:
-            record.first_output = self._now() - slot.began
-            target.record_latency(record.first_output)
-            if slot.probes:  # Other calls need not wait for the end of a long stream.
-                slot.closed_breakers += self._runtime.health.record_success(target)
-            if on_output:
-                on_output()
-
         return ActiveAttempt(
-            target,
-            self._runtime.pools,
-            record,
-            self._plan.targets[target] | self._operation.request.options,
-            target.timeouts.first_output,
-            target in self._candidates.stalled,
-            on_first_output,
+            target=target,
+            pools=self._runtime.pools,
+            record=record,
+            options=self._plan.targets[target] | self._operation.request.options,
+            timeout=target.timeouts.first_output,
+            needs_new_connection=target in self._candidates.stalled,
+            on_first_output=functools.partial(self._handle_first_output, slot, record, claim_win),
         )
+
+    def _handle_first_output(self, slot: Slot, record: Attempt, claim_win: Callable[[], None] | None) -> None:
+        """Act on an attempt's first output, at once: a stream may go on for minutes after it."""
+        record.first_output = self._now() - slot.began
+        slot.target.record_latency(record.first_output)
+        if slot.probes:  # The target works, so other calls may use it again.
+            slot.closed_breakers += self._runtime.health.record_success(slot.target)
+        if claim_win:  # This attempt is in a race, and has won it.
+            claim_win()
 
     def _new_record(self, target: Target) -> Attempt:
         record = self._new_blank_record(target.name)
-        record.instance = target.label
-        record.failover = self._last_record is not None and self._last_record.instance != target.label
+        record.instance = target.instance_name
+        record.failover = self._last_record is not None and self._last_record.instance != target.instance_name
         record.changes = self._plan.changes_for(target)
         return record
 
@@ -237,14 +237,14 @@ class AttemptLoop(Generic[Output]):
             route=self._plan.route,
             purpose=self._operation.request.purpose,
             session=payer.session,
-            user=payer.labels.get("user"),
-            project=payer.labels.get("project"),
-            key=payer.labels.get("key"),
-            tags=tuple(payer.labels.get("tags") or ()),
+            user=payer.attribution.get("user"),
+            project=payer.attribution.get("project"),
+            key=payer.attribution.get("key"),
+            tags=tuple(payer.attribution.get("tags") or ()),
             number=len(self._records) + 1,
         )
 
-    def _report_cached(self, answer: Output) -> None:
+    def _report_cached(self, answer: ResultT) -> None:
         record = self._new_blank_record(answer.model)
         record.outcome = "cached"
         self._records.append(record)

@@ -15,6 +15,7 @@ from segue.config.settings import Instance
 from segue.core import bridge
 from segue.core.errors import ConfigError, Error, NetworkError
 from segue.core.json import Json, dumps
+from segue.core.offload import offload
 from segue.routing.targets import Target
 from segue.transport.http import ConnectionPools
 from segue.wire.listing import read_listing
@@ -39,14 +40,14 @@ class TargetPreparer:
         self._servers: weakref.WeakKeyDictionary[Target, Server] = weakref.WeakKeyDictionary()
 
     async def make_ready(self, target: Target) -> None:
-        """Make a target fit to be called.
+        """Get a target ready to be called.
 
         Raises:
             ConfigError: It lacks a key or an address, or its embedded model cannot be started.
         """
         if not target.endpoint.base_url and not target.provider.embedded:
             await target.endpoint.load_credentials()
-            target.connect()
+            target.resolve_endpoint()
         await self.load_facts(target)
 
     async def load_facts(self, target: Target) -> None:
@@ -61,9 +62,9 @@ class TargetPreparer:
     async def _start_server(self, target: Target) -> None:
         from segue import local
 
-        server = await asyncio.to_thread(local.serve, target.model.id, target.configured_window)
+        server = await offload(local.serve, target.model.id, target.configured_window)
         self._servers[target] = server
-        target.connect_to_embedded(f"{server.url}/v1", server.key)
+        target.use_embedded_server(f"{server.url}/v1", server.key)
         target.learn_facts({"window": server.window, "tools": "native" if server.tools else "emulated"})
 
 
@@ -113,7 +114,7 @@ async def fetch_live_models(pools: ConnectionPools, snapshot: ConfigSnapshot, pr
     any_model = next(iter(snapshot.providers.models(provider)), "-")
     target = snapshot.router.routes.get_target(Instance(model=f"{provider}/{any_model}"))
     if target.format.models_url:
-        target.connect()
+        target.resolve_endpoint()
     models = await _fetch_listing(pools, target)
     if target.format.describe:
         for model_id in models:

@@ -59,7 +59,7 @@ async def exchange(
             response = await attempt.pools.send(connection, full_url, all_headers, body)
             try:
                 if response.status >= 300 and response.status != readable_status:
-                    content = await read_body(response)
+                    content = await read_body(response, watchdog)
                     raise classify_error(response.status, content, target.provider.errors, response.headers)
                 attempt.pause = read_pause(response.headers, len(body or b"") // _BYTES_PER_TOKEN)
                 return await read(response, watchdog)
@@ -70,7 +70,7 @@ async def exchange(
         error.stalled = True
     except CONNECTION_ERRORS as problem:
         error = to_network_error(problem, connection, url)
-        error.unreachable = False
+        error.unreachable = False  # `pools.send` reports a failure to connect itself, so this came later.
     except Error:
         raise
     except MALFORMED_DATA_ERRORS as problem:
@@ -82,19 +82,20 @@ async def fetch(pools: ConnectionPools, target: Target, url: str, body: bytes | 
     """Ask a target something that is not a model call, such as its list of models: once, briefly and with no record."""
     attempt = ActiveAttempt(target, pools, Attempt(time=0, model=target.name), {}, target.timeouts.connect)
     try:
-        return await exchange(attempt, url, body, lambda response, _: read_body(response))
+        return await exchange(attempt, url, body, read_body)
     except ProviderError as error:
         scrub_error(error, target.endpoint.secrets, ())
         raise
 
 
-async def read_body(response: Response) -> bytes:
-    """Read all of a response's body, unless it is past the size limit."""
+async def read_body(response: Response, watchdog: Watchdog) -> bytes:
+    """Read all of a response's body, unless it is past the size limit. Once it is there, the time limit ends."""
     announced = response.content_length or 0
     chunks: list[bytes] = []
     received = 0
     while max(announced, received) <= MAX_EVENT:
         if response.content.at_eof():
+            watchdog.pause()
             return b"".join(chunks)
         chunk = await response.content.readany()
         chunks.append(chunk)

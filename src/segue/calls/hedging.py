@@ -26,9 +26,11 @@ class Race(Generic[T]):
     async def __aexit__(self, *_: object) -> None:
         await cancel_and_wait(*self._records)
 
-    async def enter(self, record: Attempt, attempt: Callable[[Callable[[], None]], Coroutine[Any, Any, T]]) -> None:
-        """Start an attempt. It is given the function to call at its first output."""
-        task = asyncio.create_task(attempt(lambda: self._declare_winner(record)))
+    async def enter(
+        self, record: Attempt, start_attempt: Callable[[Callable[[], None]], Coroutine[Any, Any, T]]
+    ) -> None:
+        """Start an attempt. It is given the function by which it claims the win, at its first output."""
+        task = asyncio.create_task(start_attempt(lambda: self._declare_winner(record)))
         try:
             await asyncio.sleep(0)  # A task that is cancelled before it has begun could not give back its slot.
         finally:
@@ -50,7 +52,8 @@ class Race(Generic[T]):
                 if not task.cancelled() and task.exception() is None:
                     return task.result()
         failed = [task for task in self._records if not task.cancelled()]
-        return max(failed, key=lambda task: self._records[task] is self._winner).result()
+        task_to_raise = next((task for task in failed if self._records[task] is self._winner), failed[0])
+        return task_to_raise.result()
 
     def _declare_winner(self, winner: Attempt) -> None:
         self._winner = winner

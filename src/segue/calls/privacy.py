@@ -9,13 +9,14 @@ from segue.core.secret import redact
 Span = tuple[int, int]
 
 _MAX_MESSAGE = 2000
+"""The most characters of an error that are kept."""
 _MAX_SEARCHED = 400_000
-"""The most characters of an error that are kept, and of the prompt, from its end, that are compared with it."""
+"""How many characters of the prompt's end are searched."""
 _QUOTE_LENGTH = 32
-"""So many characters in a row are shared by an error and a prompt only if the one quotes the other."""
+"""If an error and the prompt share so many characters in a row, the error quotes the prompt."""
 _QUOTE_STEP = 8
 _MIN_WHOLE_TEXT = 8
-"""A text that is shorter than a quote still counts as quoted where all of it appears, from this length."""
+"""A shorter text counts as quoted too, if the error holds all of it and it has at least this length."""
 _LONG_WORD = re.compile(r"[\w@.+-]{10,}")
 _SIGN_OF_PRIVATE_WORD = re.compile(r"[\dA-Z@]")
 """A code, an address or a number has one of these after its first character. A parameter's name does not."""

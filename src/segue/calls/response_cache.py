@@ -12,7 +12,7 @@ from segue.core.messages import Reasoning, Text, ToolCall
 from segue.core.records import Usage
 from segue.core.replies import Reply
 from segue.core.requests import Request
-from segue.handoff import digest_message
+from segue.handoff import hash_message
 from segue.routing.plan import Plan
 from segue.storage.cache.protocol import Cache
 
@@ -46,9 +46,11 @@ def compute_cache_key(request: Request, plan: Plan) -> str:
     if "fit" in options:
         options["fit"] = repr(options["fit"])  # It may be a function.
     tools = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
-    targets = sorted((target.label, target.key_scope, dumps(defaults)) for target, defaults in plan.targets.items())
+    targets = sorted(
+        (target.instance_name, target.key_scope, dumps(defaults)) for target, defaults in plan.targets.items()
+    )
     digest = hashlib.sha256(dumps([sorted(options.items()), tools, request.schema, targets, request.passthrough]))
-    digest.update(b"".join(map(digest_message, request.messages)))
+    digest.update(b"".join(map(hash_message, request.messages)))
     return f"segue:reply:1:{digest.hexdigest()}"
 
 

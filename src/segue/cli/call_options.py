@@ -20,8 +20,8 @@ def add_call_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reasoning", choices=get_args(Level), help="how hard the model thinks")
     parser.add_argument("--max-tokens", type=int, metavar="N", help="the longest answer")
     parser.add_argument("--temperature", type=float, metavar="T", help="how freely the model samples")
-    parser.add_argument("--user", metavar="NAME", help="whom the cost is booked to")
-    parser.add_argument("--project", metavar="NAME", help="what the cost is booked to")
+    parser.add_argument("--user", metavar="NAME", help="whom the cost is charged to")
+    parser.add_argument("--project", metavar="NAME", help="what the cost is charged to")
 
 
 def read_call_options(args: argparse.Namespace) -> Options:

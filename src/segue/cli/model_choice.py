@@ -39,7 +39,7 @@ def _start_local_model(client: Client) -> str:
     return f"local/{local.DEFAULT}"
 
 
-def resolve_model(client: Client, model: str) -> Plan:
+def preview_plan(client: Client, model: str) -> Plan:
     """Find the targets that the name of a model or a route stands for.
 
     Raises:
@@ -52,5 +52,5 @@ def resolve_model(client: Client, model: str) -> Plan:
 def preload_model(client: Client, model: str) -> None:
     """Load the facts of a model now, which downloads it if it is local. A wrong name is left for the call to report."""
     with contextlib.suppress(ConfigError):
-        target = resolve_model(client, model).first
+        target = preview_plan(client, model).first
         bridge.run(client.runtime.preparer.load_facts(target))

@@ -14,7 +14,7 @@ from segue.config.variables import VARIABLE
 from segue.core.errors import ConfigError, suggest
 
 _ATTRIBUTION_FIELDS = frozenset({"purpose", "user", "project", "key", "tags"})
-"""The options that say whom a call is booked to. Only the call itself may set them."""
+"""The options that say whom a call is charged to. Only the call itself may set them."""
 
 
 def validate(config: Config, providers: Providers) -> None:

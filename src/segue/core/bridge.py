@@ -5,7 +5,6 @@ import atexit
 import contextlib
 import functools
 import os
-import sys
 import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
@@ -30,7 +29,8 @@ def background_loop() -> asyncio.AbstractEventLoop:
     global _loop
     with _lock:
         if _loop is None:
-            _loop = _create_loop()
+            # Not uvloop: users' async tools run here, and it refuses some of asyncio's arguments for subprocesses.
+            _loop = asyncio.new_event_loop()
             threading.Thread(target=_loop.run_forever, name="segue", daemon=True).start()
         return _loop
 
@@ -38,14 +38,6 @@ def background_loop() -> asyncio.AbstractEventLoop:
 def is_background_loop(loop: asyncio.AbstractEventLoop) -> bool:
     """Tell whether a loop is this process's background loop."""
     return loop is _loop
-
-
-def _create_loop() -> asyncio.AbstractEventLoop:
-    if sys.platform == "win32":  # uvloop does not run there.
-        return asyncio.new_event_loop()
-    import uvloop
-
-    return uvloop.new_event_loop()
 
 
 class BackgroundTask(Generic[T]):

@@ -14,12 +14,22 @@ from segue.core.tools import Tool
 
 
 def copy_json(value: Any) -> Any:
-    """Copy the dicts and lists in a value, at every depth. All else is shared."""
-    if isinstance(value, dict):
-        return {key: copy_json(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [copy_json(item) for item in value]
-    return value
+    """Copy the dicts and lists in a value, at every depth. All else is shared.
+
+    It does not recurse, because a model's arguments may be nested more deeply than Python's calls can be.
+    """
+    holder = [value]
+    unfinished: list[Any] = [holder]
+    copies: dict[int, Any] = {}  # By the id of the original, so that a value which holds itself is copied once.
+    while unfinished:
+        container = unfinished.pop()
+        for key, item in container.items() if isinstance(container, dict) else enumerate(container):
+            if isinstance(item, (dict, list)):
+                if id(item) not in copies:
+                    copies[id(item)] = dict(item) if isinstance(item, dict) else list(item)
+                    unfinished.append(copies[id(item)])
+                container[key] = copies[id(item)]
+    return holder[0]
 
 
 def copy_call(call: ToolCall) -> ToolCall:

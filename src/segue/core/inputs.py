@@ -1,8 +1,8 @@
 """Reading the forms in which callers give messages: strings, parts, `Message` values and OpenAI-style dicts."""
 
 import mimetypes
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -21,7 +21,9 @@ from segue.core.messages import (
     ToolResult,
     make_media,
 )
-from segue.core.offload import MANY_ITEMS
+from segue.core.offload import MANY_ITEMS, offload
+
+T = TypeVar("T")
 
 Input = str | Part | Message | Mapping[str, Any] | Iterable[str | Part | Message | Mapping[str, Any]]
 
@@ -56,7 +58,24 @@ def to_messages(given: Input) -> list[Message]:
     return messages
 
 
-def is_slow_to_read(given: Input) -> bool:
+async def read_input(given: Input, read: Callable[[Input], T]) -> T:
+    """Apply a function that reads a user's input, in a thread if that may take long."""
+    if _is_slow_to_read(given):
+        return await offload(read, snapshot_input(given))
+    return read(given)
+
+
+def snapshot_input(given: Input) -> Input:
+    """Copy a history's list and its messages' dicts, which other tasks may change before they are read.
+
+    What lies deeper is shared, as copying it would block the event loop as long as reading it does.
+    """
+    if isinstance(given, (list, tuple)):
+        return [item.copy() if type(item) is dict else item for item in given]
+    return given.copy() if type(given) is dict else given
+
+
+def _is_slow_to_read(given: Input) -> bool:
     """Tell whether `to_messages` may take long: for many items, or for dicts that may hold media as base64."""
     if type(given) is str:
         return False
@@ -65,9 +84,9 @@ def is_slow_to_read(given: Input) -> bool:
         return True
     for item in items:
         if type(item) is dict and type(content := item.get("content")) is not str:
-            parts = content if type(content) is list else [item]
-            if any(type(part) is dict and part.get("type") in _MEDIA_PART_TYPES for part in parts):
-                return True
+            for part in content if type(content) is list else [item]:
+                if type(part) is dict and part.get("type") in _MEDIA_PART_TYPES:
+                    return True
     return False
 
 
@@ -179,9 +198,9 @@ def parse_part(given: Any) -> Part:
             return given
     kind = given["type"]
     if kind in ("text", "input_text", "output_text"):
-        return Text(msgspec.convert(given["text"], str))
+        return Text(_require_string(given["text"], "a part's text"))
     if kind == "refusal":
-        return Text(msgspec.convert(given["refusal"], str))
+        return Text(_require_string(given["refusal"], "a refusal"))
     if kind in ("image_url", "input_image"):
         image = given["image_url"]
         url = image if isinstance(image, str) else image["url"]

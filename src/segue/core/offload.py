@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import functools
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
@@ -12,16 +11,22 @@ P = ParamSpec("P")
 MANY_ITEMS = 2000
 """The number of messages, parts or tools from which one pass over them takes more than a few milliseconds."""
 MANY_BYTES = 1 << 20
-"""The size from which decoding or encoding a body does."""
+"""A body of more bytes than this is encoded or decoded in a thread."""
 
 
 async def offload(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Run a function in a thread, with the caller's context variables."""
-    run = functools.partial(contextvars.copy_context().run, work, *args, **kwargs)
+
+    def run() -> T:
+        try:
+            return work(*args, **kwargs)
+        except StopIteration as problem:  # A future cannot hold it, so whoever awaits the work would wait for ever.
+            raise RuntimeError("A function raised StopIteration") from problem
+
     try:
-        result = asyncio.get_running_loop().run_in_executor(None, run)
+        result = asyncio.get_running_loop().run_in_executor(None, contextvars.copy_context().run, run)
     except RuntimeError:  # The pool takes no work once the main thread has ended, but other threads may still call.
-        return work(*args, **kwargs)
+        return run()
     return await result
 
 

@@ -44,11 +44,11 @@ class Params(TypedDict, total=False):
     user: str | None
     project: str | None
     key: str | None
-    """The name of the access key that the call is booked to. It is a label, never a provider's key."""
+    """The name of the access key that the call is charged to. It is a label, never a provider's key."""
     tags: list[str] | None
 
 
-class Settings(Params, total=False):
+class CommonOptions(Params, total=False):
     """The options of a call, a session or an agent, apart from `output`, which sets the reply's type."""
 
     model: str | None
@@ -59,7 +59,7 @@ class Settings(Params, total=False):
     """How a history that outgrows the window is shortened: a strategy, or a function of messages and tokens."""
 
 
-class Options(Settings, total=False):
+class Options(CommonOptions, total=False):
     """The options of a call, a session or an agent."""
 
     output: Any
@@ -143,5 +143,5 @@ def require_positive(name: str, value: Any, default: Number) -> Number:
 
 
 def pick_payer_options(options: Mapping[str, object]) -> Options:
-    """Pick the options that say whom a call is booked to. Work that is done for the call is booked in the same way."""
+    """Pick the options that say whom a call is charged to. Work that is done for the call has the same payer."""
     return cast(Options, {name: options[name] for name in _PAYER_OPTIONS if name in options})

@@ -1,4 +1,4 @@
-"""The accounts of a call: its tokens, what was changed for it, and the record of each attempt."""
+"""What is recorded of a call: its tokens, what was changed for it, and the record of each attempt."""
 
 import itertools
 from collections.abc import Iterable
@@ -62,7 +62,7 @@ class Attempt(Struct, kw_only=True, gc=False):
     user: str | None = None
     project: str | None = None
     key: str | None = None
-    """The name of the access key that the call is booked to."""
+    """The name of the access key that the call is charged to."""
     tags: tuple[str, ...] = ()
     number: int = 1
     """Its place among the attempts of its call."""

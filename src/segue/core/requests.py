@@ -15,12 +15,12 @@ from segue.core.replies import CallResult, Reply
 from segue.core.schemas import schema_of, validate_schema
 from segue.core.tools import Tool, as_tool
 
-Result = TypeVar("Result", bound=CallResult)
+ResultT = TypeVar("ResultT", bound=CallResult)
 
 _TOOL_CHOICE_MODES = ("auto", "none", "required")
 
 
-class BaseRequest(Struct, Generic[Result], frozen=True, kw_only=True):
+class BaseRequest(Struct, Generic[ResultT], frozen=True, kw_only=True):
     """What every kind of request has, and all that routing needs of it. The type parameter is that of its result."""
 
     default_purpose: ClassVar[str] = "main"
@@ -50,7 +50,7 @@ class Request(BaseRequest[Reply], frozen=True):
     schema: Json | None = None
     """The JSON Schema that the answer must follow."""
 
-    def question(self) -> int:
+    def find_last_user_position(self) -> int:
         """Find the position of the newest user message, or -1 if there is none."""
         for position in reversed(range(len(self.messages))):
             if self.messages[position].role == "user":
@@ -60,7 +60,7 @@ class Request(BaseRequest[Reply], frozen=True):
     @property
     def text(self) -> str:
         """The text of the newest user message."""
-        position = self.question()
+        position = self.find_last_user_position()
         return self.messages[position].text if position >= 0 else ""
 
 

@@ -83,7 +83,7 @@ class MemoryBank:
 
 
 def _user_of(context: CallContext) -> str:
-    return require_user(context.payer.labels.get("user"))
+    return require_user(context.payer.attribution.get("user"))
 
 
 def require_user(user: object) -> str:

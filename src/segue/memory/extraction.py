@@ -10,11 +10,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from segue.calls.context import CallContext, side_request
+from segue.calls.planning import make_plan
 from segue.core import bridge
 from segue.core.errors import Error
 from segue.core.fifo_lock import FifoLock
 from segue.core.messages import Message
-from segue.core.requests import Request
 from segue.core.schemas import parse_output, schema_of
 from segue.handoff.quoting import wrap_in_tag
 from segue.handoff.window import clip_text
@@ -74,7 +74,7 @@ class MemoryExtractor:
 
     async def _extract(self, question: str, answer: Message, context: CallContext) -> None:
         # One user's turns go in order, so that the newer fact replaces the older.
-        queue = self._queues.setdefault((os.getpid(), context.payer.labels.get("user")), FifoLock())
+        queue = self._queues.setdefault((os.getpid(), context.payer.attribution.get("user")), FifoLock())
         try:
             async with queue.hold(), asyncio.timeout(_DEADLINE):
                 known = await self.bank.search(question, _KNOWN_MEMORIES_SHOWN, context)
@@ -91,10 +91,9 @@ async def _ask_for_facts(question: str, answer: Message, known: list[Memory], co
     turn = [f"user: {clip_text(question, _QUESTION_TOKENS)}", f"assistant: {clip_text(answer.text, _ANSWER_TOKENS)}"]
     text = f"{wrap_in_tag('known', '', notes)}\n{wrap_in_tag('turn', '', turn)}"
     request = replace(side_request("memory", _PROMPT, text), schema=schema_of(_Facts))
-    near = None
-    if "memory" not in context.snapshot.config.purposes:
-        near = await context.snapshot.router.find_conversation_target(Request([answer]))
-    reply = await context.side_call(request, near)
+    # The answer's origin shows the router which provider is in the conversation.
+    plan = await make_plan(context.with_payer(replace(request, messages=[answer])), context)
+    reply = await context.side_call(request, plan=plan)
     facts: list[_Fact] = parse_output(reply.text, _Facts).facts[:_MAX_FACTS_PER_TURN]
     return [fact for fact in facts if 0 < len(fact.text.strip()) <= MAX_CHARACTERS]
 

@@ -69,5 +69,5 @@ class Memories:
     list = sync(alist)  # It comes last, as it hides the built-in `list` from the annotations below it.
 
     def _new_context(self, user: str) -> CallContext:
-        """Make the context under which the embedding is booked to the user."""
+        """Make the context under which the embedding is charged to the user."""
         return new_context(self._runtime, BaseRequest(options={"user": user}))

@@ -143,7 +143,9 @@ class Admission:
         probes = self._health.claim(target, now)
         slot = None
         try:
-            if probes is not None and (not probes or await self._may_probe(probes)):
+            if probes is None:  # The target is cooling down.
+                return None
+            if not probes or await self._may_probe(probes):
                 slot = Slot(target, permit, probes)
         finally:
             if slot is None:

@@ -39,7 +39,7 @@ class Affinity:
         if origin := find_last_origin(messages):
             if origin.route != plan.route or time.time() - origin.time > plan.affinity:
                 return None
-            return next((target for target in plan.targets if target.label == origin.instance), None)
+            return next((target for target in plan.targets if target.instance_name == origin.instance), None)
         if not any(message.role == "assistant" for message in messages):
             return None
         target, answered_at = self._last_answers.get(_hash_conversation(plan, request), (None, 0.0))

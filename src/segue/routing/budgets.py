@@ -85,7 +85,7 @@ class BudgetKeeper:
     async def reserve(
         self,
         record: Attempt,
-        quote: float | None,
+        max_cost: float | None,
         budgets: list[ScopedBudget],
         waived: Sequence[Budget],
         deadline: float,
@@ -94,7 +94,7 @@ class BudgetKeeper:
 
         Args:
             record: The attempt's record.
-            quote: The most that the attempt can cost in US dollars, or None where the price is unknown.
+            max_cost: The most that the attempt can cost in US dollars, or None where the price is unknown.
             budgets: The budgets that the attempt falls under.
             waived: The budgets that have already moved the call to another route. They count it, but never refuse it.
             deadline: The time of the event loop until which to wait for other calls' reservations.
@@ -104,12 +104,12 @@ class BudgetKeeper:
             UnpricedError: The price is unknown.
             BudgetError: Other calls held the rest of a budget until the deadline.
         """
-        if quote is None:
+        if max_cost is None:
             raise _explain_unknown_price(record.model)
         scopes = list(dict.fromkeys(scoped.scope for scoped in budgets))
-        reservation = _Reservation(os.urandom(8).hex(), scopes, round(quote * PICO))
+        reservation = _Reservation(os.urandom(8).hex(), scopes, round(max_cost * PICO))
         # A free model runs whatever has been spent.
-        binding = [scoped for scoped in budgets if scoped.budget not in waived] if quote else []
+        binding = [scoped for scoped in budgets if scoped.budget not in waived] if max_cost else []
         try:
             await self._wait_for_room(reservation, binding, deadline)
         except BudgetError:

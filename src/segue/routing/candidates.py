@@ -14,14 +14,18 @@ PROBE_POLL = 0.1
 """Seconds between looks at a breaker whose probe is under way."""
 _MAX_UNREACHABLE_TRIES = 3
 _SHORT_WAIT = 1.0
+"""Seconds to wait for a fully capable target before using one that lacks something."""
 _FEW_FAILURES = 2
-"""A target that has all that the request needs is waited for this long, until it has failed the call this often."""
+"""After so many failures in a call, a target is no longer waited for in that way."""
 
 _ERROR_BACKOFF = 0.5
+"""Seconds to wait after a target's first error. The wait doubles with each further one."""
 _MAX_ERROR_BACKOFF = 20.0
+_ERROR_JITTER = (0.5, 1.0)
 _THROTTLE_BACKOFF = 1.4
+"""Seconds to wait after a target's first rate limit. The wait triples with each further one."""
 _MAX_THROTTLE_BACKOFF = 70.0
-"""Seconds of the first and the longest wait. The wait doubles after an error, and triples after a rate limit."""
+_THROTTLE_JITTER = (1.0, 1.2)
 _MAX_BACKOFF_STEPS = 8
 _TRUSTED_RETRY_AFTERS = 2
 """How often a provider's `Retry-After` of a second or more is taken at its word."""
@@ -54,7 +58,7 @@ class Candidates:
         self._not_before: dict[Target, float] = {}
 
     def rank(self, now: float) -> Ranking:
-        """Rank the targets: healthy before cooling down, complete before lacking, and untried before failed."""
+        """Rank the targets: healthy before cooling down, capable before lacking, and untried before failed."""
         if not (self._health.cooldowns or self._not_before or self._lacking):
             return Ranking(self.targets, now, None)
         cooldowns = {target: self._health.find_cooldown(target, now) for target in self.targets}
@@ -69,10 +73,10 @@ class Candidates:
         def rank_target(target: Target) -> tuple[bool, bool, int]:
             return cooldowns[target] is not None, target in self._lacking, self._failures.get(target, 0)
 
-        # A target that lacks something gives a worse answer, so a short wait for a complete one comes first.
-        complete = [target for target in considered if target not in self._lacking]
-        if any(map(is_worth_waiting_for, complete)):
-            considered = complete
+        # A target that lacks something gives a worse answer, so a short wait for a capable one comes first.
+        capable = [target for target in considered if target not in self._lacking]
+        if any(map(is_worth_waiting_for, capable)):
+            considered = capable
         ready = sorted([target for target in considered if free_at[target] <= now], key=rank_target)
         soonest = min(considered, key=free_at.__getitem__)
         return Ranking(ready, free_at[soonest], cooldowns[soonest])
@@ -122,10 +126,10 @@ def _compute_backoff(error: ProviderError, failures: int) -> float:
     asked = error.retry_after
     steps = min(failures - 1, _MAX_BACKOFF_STEPS)
     if not isinstance(error, errors.RateLimitError):
-        backoff = min(_ERROR_BACKOFF * 2.0**steps, _MAX_ERROR_BACKOFF) * random.uniform(0.5, 1)
+        backoff = min(_ERROR_BACKOFF * 2.0**steps, _MAX_ERROR_BACKOFF) * random.uniform(*_ERROR_JITTER)
         return max(asked or 0, backoff)
     # Five waits add up to two minutes. `Retry-After: 1` again and again would otherwise spend all attempts in seconds.
-    backoff = min(_THROTTLE_BACKOFF * 3.0**steps, _MAX_THROTTLE_BACKOFF) * random.uniform(1, 1.2)
+    backoff = min(_THROTTLE_BACKOFF * 3.0**steps, _MAX_THROTTLE_BACKOFF) * random.uniform(*_THROTTLE_JITTER)
     if asked is None:
         return backoff
     if asked < 1 or failures <= _TRUSTED_RETRY_AFTERS:

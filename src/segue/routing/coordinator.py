@@ -26,9 +26,14 @@ _HEALTH_KEY = "segue:health"
 # The scripts go by the clock of Redis, since those of the processes may differ. A scope's limits take three keys:
 # `recent` has the last minute's permits by time, `sizes` their tokens and the sum of those, and `running` the permits
 # that are in use, by expiry.
-_READ_CLOCK = "local t = redis.call('TIME'); local now = t[1] + t[2] / 1e6\n"
+_PRELUDE = """
+local clock = redis.call('TIME')
+local now = clock[1] + clock[2] / 1e6
+local key_lifetime = 180 -- Seconds after which the keys of a scope that nobody uses are deleted.
+local cooldown_retention = 600 -- Seconds for which an ended cooldown is kept, so that its breaker stays half open.
+"""
 _TAKE_PERMIT = (
-    _READ_CLOCK
+    _PRELUDE
     + """
 local recent, sizes, running = KEYS[1], KEYS[2], KEYS[3]
 local id, tokens = ARGV[1], tonumber(ARGV[2])
@@ -53,7 +58,7 @@ if rpm > 0 or tpm > 0 then
   redis.call('HSET', sizes, id, tokens)
   redis.call('HINCRBY', sizes, 'all', tokens)
 end
-for _, key in ipairs(KEYS) do redis.call('EXPIRE', key, 180) end
+for _, key in ipairs(KEYS) do redis.call('EXPIRE', key, key_lifetime) end
 return '0'"""
 )
 _RELEASE_PERMIT = """
@@ -64,16 +69,16 @@ if before then
   redis.call('HINCRBY', KEYS[2], 'all', ARGV[2] - before)
 end"""
 _RENEW_PERMIT = (
-    _READ_CLOCK + "redis.call('ZADD', KEYS[3], 'XX', now + ARGV[2], ARGV[1]); redis.call('EXPIRE', KEYS[3], 180)"
+    _PRELUDE + "redis.call('ZADD', KEYS[3], 'XX', now + ARGV[2], ARGV[1]); redis.call('EXPIRE', KEYS[3], key_lifetime)"
 )
-_WRITE_COOLDOWN = _READ_CLOCK + "redis.call('HSET', KEYS[1], ARGV[1], (now + ARGV[2]) .. ' ' .. ARGV[3])"
+_WRITE_COOLDOWN = _PRELUDE + "redis.call('HSET', KEYS[1], ARGV[1], (now + ARGV[2]) .. ' ' .. ARGV[3])"
 _READ_COOLDOWNS = (
-    _READ_CLOCK
+    _PRELUDE
     + """
 local all, out = redis.call('HGETALL', KEYS[1]), {}
 for i = 1, #all, 2 do
   local ends, cooldown = string.match(all[i + 1], '(%S+) (.*)')
-  if now - ends > 600 then redis.call('HDEL', KEYS[1], all[i])
+  if now - ends > cooldown_retention then redis.call('HDEL', KEYS[1], all[i])
   else out[#out + 1] = {all[i], ends, tostring(ends - now), cooldown} end
 end
 return out"""

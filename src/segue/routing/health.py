@@ -86,7 +86,11 @@ class Health:
         return max(running, key=_rank_cooldown, default=None)
 
     def claim(self, target: Target, now: float) -> list[str] | None:
-        """Ask to begin an attempt. Return the scopes for which it is the one probe, or None if it must wait."""
+        """Ask to begin an attempt.
+
+        Returns:
+            None if it must wait. Otherwise the scopes whose half-open breakers it tests, which is usually none.
+        """
         if not self.cooldowns:
             return []
         with self._lock:
@@ -177,7 +181,7 @@ class Health:
             state = "open"
             retry_in = cooldown.until - now
         return Status(
-            instance=target.label,
+            instance=target.instance_name,
             model=target.name,
             state=state,
             cause=cooldown.cause if cooldown else None,

@@ -12,12 +12,14 @@ from segue.routing.targets import Target
 
 AnyRequest = TypeVar("AnyRequest", bound=BaseRequest[Any])
 
+_PATH_SEPARATOR = ">"
+
 
 class Plan(Struct):
     """What the router has decided for one call."""
 
     route: str
-    """The name that was asked for, then each name that a rule or a split led to, as in `auto>smart`."""
+    """The path of names: the one that was asked for, then each that a rule or a split led to, as in `auto>smart`."""
     targets: dict[Target, Options] = {}
     """The targets, the best first, each with its route's default options."""
     fallbacks: set[Target] = set()
@@ -51,3 +53,18 @@ class Plan(Struct):
         self.targets = other.targets
         self.fallbacks = other.fallbacks
         self.changes.append(reason)
+
+
+def extend_path(path: str, name: str) -> str:
+    """Add a route's name to a path such as `Plan.route`. A path is text because records and origins store it."""
+    return f"{path}{_PATH_SEPARATOR}{name}"
+
+
+def get_last_name(path: str) -> str:
+    """Get the name of the route at which a path ends."""
+    return path.rpartition(_PATH_SEPARATOR)[2]
+
+
+def find_name_after(path: str, start: str) -> str:
+    """Find the name that follows `start` in a path. If the path has another start, that is its first name."""
+    return path.removeprefix(start + _PATH_SEPARATOR).partition(_PATH_SEPARATOR)[0]

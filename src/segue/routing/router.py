@@ -17,7 +17,7 @@ from segue.core.records import Change
 from segue.core.requests import BaseRequest, messages_of
 from segue.routing.affinity import Affinity, find_last_origin
 from segue.routing.limits import RateLimiters
-from segue.routing.plan import Plan
+from segue.routing.plan import Plan, extend_path, find_name_after, get_last_name
 from segue.routing.routes import RouteTable
 from segue.routing.rules import Classify, choose_rule
 from segue.routing.targets import Target
@@ -31,7 +31,7 @@ class _Planning(Struct, frozen=True):
     request: BaseRequest[Any]
     classify: Classify | None
     call_id: str | None
-    """The call that the plan is for. A preview has none, and takes no pool's turn."""
+    """The call that the plan is for. A preview has none, and does not advance a pool's rotation."""
 
 
 class Router:
@@ -43,24 +43,26 @@ class Router:
         self.routes = RouteTable(config, providers, limiters)
         self.affinity = Affinity()
 
-    async def plan(self, request: BaseRequest[Any], call_id: str, classify: Classify, near: Target | None) -> Plan:
+    async def plan(
+        self, request: BaseRequest[Any], call_id: str, classify: Classify | None, parent_target: Target | None
+    ) -> Plan:
         """Make the plan for a call.
 
         Args:
             request: The request. Its `model` names the route, or else its purpose does.
             call_id: The call's id, for the log.
             classify: Asks a model which label fits a text, for rules that have a `label`.
-            near: The target that is already in the conversation. Work that has no model of its own, such as a
+            parent_target: The target that is already in the conversation. Work that has no model of its own, such as a
                 summary, goes to the cheap model of that target's provider.
 
         Raises:
             ConfigError: No such route or model exists, or none of a route's rules holds.
         """
-        return await self._plan(_Planning(request, classify, call_id), near)
+        return await self._plan(_Planning(request, classify, call_id), parent_target)
 
-    async def preview(self, request: BaseRequest[Any], near: Target | None = None) -> Plan:
+    async def preview(self, request: BaseRequest[Any], parent_target: Target | None = None) -> Plan:
         """Make the plan that a request would get next, as far as can be told without asking any model."""
-        return await self._plan(_Planning(request, None, None), near)
+        return await self._plan(_Planning(request, None, None), parent_target)
 
     def default_model(self) -> str:
         """Name the main model: the config's, or else the default of a provider that the user has a key for."""
@@ -72,20 +74,22 @@ class Router:
             'No model was named. Pass model="provider/model", set purposes.main, or set a provider\'s key.'
         )
 
-    async def find_conversation_target(self, request: BaseRequest[Any]) -> Target:
+    async def _find_conversation_target(self, request: BaseRequest[Any]) -> Target:
         """Find the first target of the route that last answered a conversation, or else of the main model."""
         if origin := find_last_origin(messages_of(request)):
-            name = origin.route.rpartition(">")[2] or f"{origin.provider}/{origin.model}"
+            name = get_last_name(origin.route) or f"{origin.provider}/{origin.model}"
         else:
             name = self.default_model()
         plan = await self.preview(replace(request, options={"model": name}))
         return plan.first
 
-    async def _plan(self, planning: _Planning, near: Target | None) -> Plan:
+    async def _plan(self, planning: _Planning, parent_target: Target | None) -> Plan:
         request = planning.request
         name = request.options.get("model") or self._config.purposes.get(request.purpose)
         if name is None and request.purpose != "main":
-            target = self._find_cheap_target(near or await self.find_conversation_target(request), request.purpose)
+            target = self._find_target_for_purpose(
+                parent_target or await self._find_conversation_target(request), request.purpose
+            )
             return Plan(target.name, {target: {}})
 
         plan = Plan(name or self.default_model())
@@ -101,17 +105,21 @@ class Router:
         if last := self.affinity.find_target(plan, request):
             plan.targets = {last: plan.targets[last]} | plan.targets
 
-    def _find_cheap_target(self, near: Target, purpose: str) -> Target:
+    def _find_target_for_purpose(self, parent_target: Target, purpose: str) -> Target:
         """Find the model that a target's provider has for a purpose, and use it with the same key."""
-        provider = near.provider
+        provider = parent_target.provider
         special_models = {"embed": provider.embed_model, "image": provider.image_model}
-        model = special_models.get(purpose, provider.cheap_model or near.model.id)
+        model = special_models.get(purpose, provider.cheap_model or parent_target.model.id)
         if model is None:
-            raise ConfigError(f"{near.model.provider} has no model for the purpose {purpose}. Set purposes.{purpose}.")
-        if model == near.model.id:
-            return near
+            raise ConfigError(
+                f"{parent_target.model.provider} has no model for the purpose {purpose}. Set purposes.{purpose}."
+            )
+        if model == parent_target.model.id:
+            return parent_target
         instance = Instance(
-            model=f"{near.model.provider}/{model}", api_key=near.instance.api_key, base_url=near.instance.base_url
+            model=f"{parent_target.model.provider}/{model}",
+            api_key=parent_target.instance.api_key,
+            base_url=parent_target.instance.base_url,
         )
         return self.routes.get_target(instance)
 
@@ -128,7 +136,7 @@ class Router:
             plan.affinity = settings.affinity
 
         if route.pool:
-            for target in route.pool.order_targets(take_turn=planning.call_id is not None):
+            for target in route.pool.order_targets(advance=planning.call_id is not None):
                 if target not in plan.targets:
                     plan.targets[target] = defaults
                     if not is_primary:
@@ -136,7 +144,7 @@ class Router:
         elif settings.rules or settings.split:
             chosen, reason = await _choose_branch(plan, name, settings, planning)
             if is_primary:
-                plan.route += f">{chosen}"
+                plan.route = extend_path(plan.route, chosen)
                 plan.changes.append(Change("route", reason))
                 _log_choice(name, settings, chosen, reason, planning.call_id)
             await self._add_route(plan, chosen, planning, defaults, is_primary)
@@ -169,7 +177,7 @@ def _find_last_branch(plan: Plan, request: BaseRequest[Any]) -> str:
     origin = find_last_origin(messages_of(request))
     if origin is None or origin.route == plan.route:
         return ""
-    return origin.route.removeprefix(f"{plan.route}>").partition(">")[0]
+    return find_name_after(origin.route, plan.route)
 
 
 def _draw_from_split(name: str, weights: dict[str, float], request: BaseRequest[Any]) -> str:

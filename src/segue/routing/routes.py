@@ -79,7 +79,9 @@ class RouteTable:
         return list(self._targets.values())
 
     def find_first_listed(self, name: str) -> Target | None:
-        """Find the instance that a route lists first, or else that of its first fallback, whoever's turn it is."""
+        """Find the instance that a route lists first, or else that of its first fallback, ignoring the rotation."""
+        if name not in self._config.routes:
+            return None
         route = self.get_route(name)
         if route.pool:
             return route.pool.targets[0]

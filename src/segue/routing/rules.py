@@ -47,7 +47,8 @@ async def choose_rule(
         if rule.label:
             # The classifier costs a call, so it is asked once, and only if no earlier rule has settled the matter.
             if classify and not was_classified:
-                label = await classify(text, {other.name or other.use: other.label for other in rules if other.label})
+                descriptions_by_label = {other.name or other.use: other.label for other in rules if other.label}
+                label = await classify(text, descriptions_by_label)
             was_classified = True
             if label != (rule.name or rule.use):
                 continue

@@ -53,12 +53,12 @@ class Target:
         self._check_listed(config)
         if not self.provider.embedded:
             with contextlib.suppress(ConfigError):
-                self.connect()
+                self.resolve_endpoint()
 
     def __repr__(self) -> str:
-        return f"Target({self.label})"
+        return f"Target({self.instance_name})"
 
-    def connect(self) -> None:
+    def resolve_endpoint(self) -> None:
         """Work out the endpoint's address and key, and from them the account. It sends nothing.
 
         Raises:
@@ -69,7 +69,7 @@ class Target:
             self.model = replace(self.model, account=self.endpoint.fingerprint)
         self._set_names(self.endpoint.fingerprint)
 
-    def connect_to_embedded(self, base_url: str, key: str) -> None:
+    def use_embedded_server(self, base_url: str, key: str) -> None:
         """Use the server that Segue has started for this model."""
         self.endpoint.point_at(base_url, key)
         self._set_names(self.endpoint.fingerprint)
@@ -107,7 +107,7 @@ class Target:
         """Name the target for records, and name the three scopes in which it shares its health with others."""
         address = self.endpoint.base_url.partition("://")[2]
         own_address = f"@{address}" if self.instance.base_url else ""
-        self.label = self.instance.name or f"{self.name}#{key_name}{own_address}"
+        self.instance_name = self.instance.name or f"{self.name}#{key_name}{own_address}"
         self.endpoint_scope = f"{self.model.provider} at {address}"
         self.key_scope = f"key {key_name} of {self.endpoint_scope}"
         self.rate_scope = f"{self.model.id} on {self.key_scope}"

@@ -1,5 +1,6 @@
 """Bounded queues that bring records to their readers in batches, so that no call waits for a reader."""
 
+import atexit
 import logging
 import os
 import threading
@@ -156,7 +157,9 @@ def for_each_record(hook: Callable[[Attempt], object]) -> BatchReader:
     return read_batch
 
 
+@atexit.register
 def _flush_all() -> None:
+    """Deliver all records. This runs when the main thread ends, and again for the calls of threads that outlive it."""
     for queue in list(_all_queues):
         queue.flush()
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from segue.core import bridge
 from segue.core.errors import InputError
+from segue.core.offload import offload
 from segue.core.records import Attempt
 from segue.storage import LABELS, Query, Storage, Total, When, parse_field_names, parse_time
 from segue.storage.ledger.memory import MemoryLedger
@@ -41,7 +42,7 @@ class Recorder:
     async def flush(self) -> None:
         """Wait until every reader has had the records so far. A reader that takes too long is not waited for."""
         queues = (self._ledger_queue, *self._subscriber_queues, self._log_queue)
-        await asyncio.gather(*(asyncio.to_thread(queue.flush) for queue in queues if queue.is_busy))
+        await asyncio.gather(*(offload(queue.flush) for queue in queues if queue.is_busy))
 
     async def close(self) -> None:
         """Flush. If the store cannot be reached, stop retrying it until the client is used again."""
@@ -53,7 +54,7 @@ class Recorder:
     ) -> list[Total]:
         """Add up the records that match, in one total for each value of the fields in `by`."""
         query = _build_query(by, since, until, where)
-        await asyncio.to_thread(self._ledger_queue.flush)
+        await offload(self._ledger_queue.flush)
         return await self._storage.ledger().read_totals(query)
 
     async def records(self, limit: int, since: When, where: dict[str, str | None]) -> list[Attempt]:
@@ -61,7 +62,7 @@ class Recorder:
         if limit < 1:
             raise InputError("limit must be at least 1.")
         query = _build_query(by=None, since=since, until=None, where=where)
-        await asyncio.to_thread(self._ledger_queue.flush)
+        await offload(self._ledger_queue.flush)
         return await self._storage.ledger().read_latest(query, limit)
 
 

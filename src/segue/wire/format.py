@@ -165,7 +165,7 @@ class Format(Struct, frozen=True, kw_only=True):
     """The cloud whose credentials the API takes, and whose regions appear in its URLs."""
     headers: dict[str, str] = {}
     """Headers to send with every request."""
-    leaks_calls: bool = False
+    tool_calls_may_be_text: bool = False
     """Whether to look for tool calls in the text of a reply.
 
     Set it for an API that serves open models. Their own syntax for calls reaches the text if the server fails to

@@ -1,6 +1,5 @@
 """Turning texts into vectors."""
 
-import asyncio
 import copy
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
@@ -15,12 +14,12 @@ from segue.catalog.facts import Facts
 from segue.core import tokens
 from segue.core.errors import BadRequestError, BudgetError, ConfigError, InputError, ServerError
 from segue.core.json import dumps
-from segue.core.offload import MANY_BYTES, offload_if
+from segue.core.offload import MANY_BYTES, offload, offload_if
 from segue.core.options import Options
 from segue.core.records import Change, Usage
 from segue.core.replies import CallResult
 from segue.core.requests import BaseRequest
-from segue.routing.plan import Plan
+from segue.routing.plan import Plan, get_last_name
 from segue.routing.targets import Target
 from segue.transport.http import Response
 from segue.transport.watchdog import Watchdog
@@ -89,7 +88,7 @@ class EmbedOperation(Operation[EmbedRequest, Embeddings]):
     async def prepare(self) -> None:
         """Keep only the instances of the route's first model: the vectors of two calls must compare."""
         plan = self._plan
-        first = self._context.snapshot.router.routes.find_first_listed(plan.route.rpartition(">")[2])
+        first = self._context.snapshot.router.routes.find_first_listed(get_last_name(plan.route))
         self._model = first.name if first and first in plan.targets else plan.first.name
         plan.targets = {
             _as_embedding_target(target): defaults
@@ -99,13 +98,13 @@ class EmbedOperation(Operation[EmbedRequest, Embeddings]):
         self._batches = _split_into_batches(self.request.texts, plan.first.model.facts)
         self._take_next_batch()
 
-    def is_lacking(self, target: Target) -> bool:
+    def lacks_capability(self, target: Target) -> bool:
         return target.name != self._model
 
     def estimate_usage(self, target: Target) -> Usage:
         return Usage(sum(map(tokens.estimate_text, self._batch)))
 
-    def quote(self, target: Target) -> float | None:
+    def estimate_max_cost(self, target: Target) -> float | None:
         return compute_cost(target.model, self.estimate_usage(target))
 
     def list_private_texts(self) -> Iterable[str]:
@@ -113,15 +112,16 @@ class EmbedOperation(Operation[EmbedRequest, Embeddings]):
 
     async def send(self, attempt: ActiveAttempt) -> Embeddings:
         target = attempt.target
-        if self.is_lacking(target):  # A budget's `then` has led here.
+        if self.lacks_capability(target):  # A budget's `then` has led here.
             raise BudgetError(f"The budget for {self._model} is used up, and no other model's vectors match its own.")
         batch = TextBatch(self._batch, self.request.dimensions, self.request.is_query)
-        if target.provider.embedded:
+        runs_on_this_machine = target.provider.embedded
+        if runs_on_this_machine:
             vectors = await _embed_locally(target, batch)
         else:
             vectors = await self._embed_remotely(attempt, batch)
         usage = Usage(vectors.tokens) if vectors.tokens else replace(self.estimate_usage(target), estimated=True)
-        attempt.book(usage, vectors.cost)
+        attempt.record_usage(usage, vectors.cost)
         self._truncated_in_batch = vectors.truncated_count
         _validate_vectors(vectors, batch)
         return Embeddings(vectors=vectors.values, model=target.name)
@@ -147,8 +147,8 @@ class EmbedOperation(Operation[EmbedRequest, Embeddings]):
         if codec is None:
             raise ConfigError(f"{target.name} cannot embed in the format {target.format.name}. Set purposes.embed.")
 
-        async def read(response: Response, _: Watchdog) -> Vectors:
-            data = await read_body(response)
+        async def read(response: Response, watchdog: Watchdog) -> Vectors:
+            data = await read_body(response, watchdog)
             vectors = await offload_if(len(data) > MANY_BYTES, codec.read, data)
             if not vectors.values:
                 raise classify_error(response.status, data, target.provider.errors)
@@ -162,9 +162,7 @@ class EmbedOperation(Operation[EmbedRequest, Embeddings]):
 async def _embed_locally(target: Target, batch: TextBatch) -> Vectors:
     from segue.local import embedder
 
-    values, token_count, truncated_count = await asyncio.to_thread(
-        embedder.embed, target.model.id, batch.texts, batch.query
-    )
+    values, token_count, truncated_count = await offload(embedder.embed, target.model.id, batch.texts, batch.query)
     return Vectors(values, token_count, truncated_count=truncated_count)
 
 

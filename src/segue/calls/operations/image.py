@@ -87,7 +87,7 @@ class ImageOperation(Operation[ImageRequest, Reply]):
         self._missing = request.count
         self._failure: Error | None = None
 
-    def is_lacking(self, target: Target) -> bool:
+    def lacks_capability(self, target: Target) -> bool:
         return target.format.images is None
 
     def estimate_usage(self, target: Target) -> Usage:
@@ -95,7 +95,7 @@ class ImageOperation(Operation[ImageRequest, Reply]):
         output = self._count_for(target) * _TOKENS_PER_IMAGE * max(megapixels, 1)
         return Usage(tokens.estimate_text(self.request.prompt), round(output))
 
-    def quote(self, target: Target) -> float | None:
+    def estimate_max_cost(self, target: Target) -> float | None:
         return compute_cost(target.model, self.estimate_usage(target), images=self._count_for(target))
 
     def list_private_texts(self) -> Iterable[str]:
@@ -117,7 +117,7 @@ class ImageOperation(Operation[ImageRequest, Reply]):
         count = len(reply.images)
         if count or builder.usage:
             estimate = Usage(tokens.estimate_text(self.request.prompt), count * _TOKENS_PER_IMAGE, estimated=True)
-            attempt.book(builder.usage or estimate, images=count)
+            attempt.record_usage(builder.usage or estimate, images=count)
         return reply
 
     async def accept(self, answer: Reply) -> None:
@@ -151,8 +151,8 @@ class ImageOperation(Operation[ImageRequest, Reply]):
         target = attempt.target
         builder = ReplyBuilder(target.model.facts, {}, target.provider.errors)
 
-        async def read(response: Response, _: Watchdog) -> None:
-            data = await read_body(response)
+        async def read(response: Response, watchdog: Watchdog) -> None:
+            data = await read_body(response, watchdog)
             try:
                 await offload_if(len(data) > MANY_BYTES, codec.read, data, builder)
             except msgspec.DecodeError:

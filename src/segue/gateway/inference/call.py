@@ -13,7 +13,7 @@ from segue.core.events import Sink
 from segue.core.json import Json
 from segue.core.offload import offload_if
 from segue.core.options import Options, validate_options
-from segue.core.requests import BaseRequest, Result
+from segue.core.requests import BaseRequest, ResultT
 from segue.gateway.access.served_models import resolve_model
 from segue.gateway.exchange import HttpExchange
 from segue.gateway.formats.body import MAX_DEPTH
@@ -25,7 +25,7 @@ T = TypeVar("T")
 _LARGE_BODY_SIZE = 512 * 1024
 """A smaller body is parsed within a few hundredths of a second, even if it consists of tiny messages."""
 _HEADER_BY_LABEL = {"user": b"x-segue-user", "project": b"x-segue-project"}
-"""The options that say whom a call is booked to, with the headers that override them."""
+"""The options that say whom a call is charged to, with the headers that override them."""
 _MAX_LABEL_LENGTH = 500
 _MAX_PROBLEM_LENGTH = 300
 
@@ -62,7 +62,7 @@ class InferenceCall(Struct, frozen=True):
             raise InputError(f"The request is malformed: {str(problem)[:_MAX_PROBLEM_LENGTH]}.") from None
 
     def build_options(self, model: str, caller_options: Json) -> Options:
-        """Build the options of the call: the caller's own, the model as it is served, and whom the call is booked to.
+        """Build the options of the call: the caller's own, the model as it is served, and whom the call is charged to.
 
         Raises:
             InputError: An option has a wrong value.
@@ -80,6 +80,6 @@ class InferenceCall(Struct, frozen=True):
             options["key"] = self.key.name
         return options
 
-    async def execute(self, request: BaseRequest[Result], sink: Sink | None = None) -> Result:
+    async def execute(self, request: BaseRequest[ResultT], sink: Sink | None = None) -> ResultT:
         """Call a model, within the key's budgets."""
         return await execute(request, new_context(self.client.runtime, request, sink, budgets=self.key.budgets))

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from segue.calls.context import ReplySink
+from segue.calls.context import FormatSink
 from segue.core import tokens
 from segue.core.errors import StreamError
 from segue.core.events import Event, Restart, ToolCallDelta, Wait
@@ -27,7 +27,7 @@ _UNREAD_TIMEOUT = 300
 """The seconds for which a caller may leave its stream unread, and so hold a connection to a provider."""
 
 
-class ResponseStream(ReplySink):
+class ResponseStream(FormatSink):
     """The sink that streams a reply to the caller.
 
     It sends nothing, not even the status, until there is output or a heartbeat is due. So the caller does not see a

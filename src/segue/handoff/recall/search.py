@@ -61,7 +61,7 @@ def build_query(history: Sequence[Message], question: int, extractor: TermExtrac
 def search_passages(
     index: PassageIndex,
     query: Mapping[str, float],
-    hints: Mapping[int, float],
+    semantic_scores: Mapping[int, float],
     is_hidden: Callable[[int], bool],
     wanted: int,
 ) -> list[int]:
@@ -70,7 +70,7 @@ def search_passages(
     Args:
         index: The passages to search.
         query: The weight of each search term.
-        hints: Scores for passages from a search by meaning, where 1 is the best.
+        semantic_scores: Scores for passages from a search by meaning, where 1 is the best.
         is_hidden: Tells whether the message at a position is out of view. Only passages of such messages are listed.
         wanted: About how many passages to list.
     """
@@ -84,9 +84,9 @@ def search_passages(
     scores = {number: index.score(number, weights) for number in itertools.islice(candidates, wanted)}
 
     best_by_words = max(scores.values(), default=1.0)
-    for number, hint in hints.items():
+    for number, semantic_score in semantic_scores.items():
         if can_recall(number):
-            scores[number] = index.score(number, weights) + hint * best_by_words * _MEANING_WEIGHT
+            scores[number] = index.score(number, weights) + semantic_score * best_by_words * _MEANING_WEIGHT
 
     best_matches = _rank(scores)
     with_neighbours = _lend_to_neighbours(scores, best_matches[: wanted // _RESULTS_PER_LENDER])

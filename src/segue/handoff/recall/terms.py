@@ -8,8 +8,11 @@ from collections.abc import Callable
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 """The ranges of Japanese, Chinese and Korean characters."""
-_WORD = re.compile(rf"(?P<cjk>[{_CJK}]+)|[^\W{_CJK}]+(?:[-./:][^\W{_CJK}]+)*")
-"""A run of CJK characters, or else a word. A path, a date or a dotted name is one word."""
+_WORD = rf"(?P<cjk>[{_CJK}]+)|[^\W{_CJK}]+(?:[-./:][^\W{_CJK}]+)*"
+"""A run of CJK characters, or else a word. A path, a date or a dotted name is one word.
+
+It takes milliseconds to compile, so that is left until its first use.
+"""
 _SUBWORD = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|\d+")
 """One of the words in a path or an identifier: `parseHTTP_2` has `parse`, `HTTP` and `2`."""
 _MAX_WORD_LENGTH = 200
@@ -60,7 +63,7 @@ class _WordCache(dict[str, tuple[str, ...]]):
 
     def __missing__(self, characters: str) -> tuple[str, ...]:
         terms: list[str] = []
-        for match in _WORD.finditer(characters):
+        for match in re.finditer(_WORD, characters):
             word = match[0]
             if match["cjk"]:
                 terms += _list_cjk_terms(word)

@@ -24,7 +24,7 @@ from segue.handoff.repairs.media import fits_in_result, make_readable
 from segue.handoff.repairs.state import RepairState
 from segue.wire.think_tags import strip_thinking
 
-DISOWNED = "not "
+OTHER_ACCOUNT_PREFIX = "not "
 """A prefix for a model's account. With it, no signed data counts as the model's own, so none is sent."""
 
 _THINK_TAG_SEARCH_LENGTH = 40
@@ -91,7 +91,7 @@ def _is_own(origin: Origin | None, model: Model) -> bool:
         return False
     if not origin.provider:
         # The caller brought the data along, and only its format is known. It goes to any model of that format.
-        return not model.account.startswith(DISOWNED)
+        return not model.account.startswith(OTHER_ACCOUNT_PREFIX)
     return origin.model == model.id and origin.account == model.account and origin.provider == model.provider
 
 

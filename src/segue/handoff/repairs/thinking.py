@@ -23,31 +23,31 @@ def drop_unbound_thinking(state: RepairState, model: Model) -> None:
     bound_length = _count_up_to_last_bound(state.messages)
     if not bound_length:
         return
-    prefix = sha256(_digest_tools(state.view, model))
+    prefix = sha256(_hash_tools(state.view, model))
     for position, message in enumerate(state.messages[:bound_length]):
         origin = message.origin
         if origin and origin.prefix and origin.prefix != prefix.hexdigest()[:_PREFIX_DIGITS]:
             message = _drop_thinking(message, state)
             state.messages[position] = message
-        prefix.update(digest_message(message))
+        prefix.update(hash_message(message))
 
 
-def digest_view(view: View, model: Model) -> str:
+def hash_view(view: View, model: Model) -> str:
     """Compute the digest that the thinking of the reply to a view is bound to. It is empty if the model binds none."""
     if not model.facts.binds_thinking:
         return ""
-    prefix = sha256(_digest_tools(view, model))
+    prefix = sha256(_hash_tools(view, model))
     for message in view.messages:
-        prefix.update(digest_message(message))
+        prefix.update(hash_message(message))
     return prefix.hexdigest()[:_PREFIX_DIGITS]
 
 
-def digest_message(message: Message) -> bytes:
+def hash_message(message: Message) -> bytes:
     """Compute a digest of what a message says, whoever wrote it."""
     return sha256(dumps((message.role, message.parts))).digest()
 
 
-def _digest_tools(view: View, model: Model) -> bytes:
+def _hash_tools(view: View, model: Model) -> bytes:
     """Compute what the hash of a prefix begins with: the view's tools, then the provider's own tools from `extra`."""
     digests = []
     for tool in view.tools:

@@ -86,4 +86,4 @@ class WindowState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     memories: dict[int, str] = {}
     """What is remembered about the user, by the position of the message that it was found for."""
     max_view_tokens: dict[str, int] = field(default_factory=dict, name="caps")
-    """For a model that refused a view without naming its limit, the estimated size that later views stay below."""
+    """For a model that refused a view as too long, the estimated size that later views stay below."""

@@ -39,18 +39,18 @@ class SessionWindow(Struct):
 
 
 class WindowManager:
-    """Fits the history of one request. It does no I/O: the summary and the hints are put in before the call.
+    """Fits the history of one request. It does no I/O: the summary and the semantic scores are put in before the call.
 
     Args:
         request: The request, with its route's default options.
         threshold: The share of a window from which a history is shortened.
-        session: What earlier calls have left. The manager updates it in place.
+        session_window: What earlier calls have left. The manager updates it in place.
     """
 
-    def __init__(self, request: Request, threshold: float, session: SessionWindow) -> None:
+    def __init__(self, request: Request, threshold: float, session_window: SessionWindow) -> None:
         self.request = request
-        self.session = session
-        self.hints: Mapping[int, float] = {}
+        self.session_window = session_window
+        self.semantic_scores: Mapping[int, float] = {}
         """Scores for passages of the cache's index, from a search by meaning."""
         self._threshold = threshold
         self._last_fit: tuple[object, FittedHistory] | None = None
@@ -65,14 +65,14 @@ class WindowManager:
 
     def calibration(self, model: Model) -> TokenCalibration:
         """Get what is known of how the model's real token counts relate to the estimate."""
-        calibration = self.session.state.calibration
+        calibration = self.session_window.state.calibration
         return calibration if calibration.model == model.name else TokenCalibration()
 
     def fit_quickly(self, model: Model) -> FittedHistory | None:
         """Act as `fit` if that takes a few milliseconds at most, as it does in most turns. Otherwise return None."""
         if fitted := self._find_last_fit(model):
             return fitted
-        cache = self.session.cache
+        cache = self.session_window.cache
         history = self.request.messages
         if not cache.lock.acquire(blocking=False):
             return None
@@ -95,7 +95,7 @@ class WindowManager:
             CannotFitError: What must stay in view is larger than the window.
         """
         inputs = self._collect_inputs(model)
-        with self.session.cache.lock:
+        with self.session_window.cache.lock:
             planner = self._make_planner(model)
             fitted = planner.compact() if compact else planner.fit()
         self._scan = planner.scan
@@ -104,7 +104,7 @@ class WindowManager:
 
     def index_passages(self, stop: int) -> tuple[list[Passage], PassageVectors]:
         """Index the messages before `stop`, and return all passages with the vectors made so far. It may take long."""
-        cache = self.session.cache
+        cache = self.session_window.cache
         with cache.lock:
             cache.follow(self.request.messages)
             cache.index.extend(self.request.messages, stop)
@@ -116,11 +116,13 @@ class WindowManager:
         strategy_name = strategy if isinstance(strategy, str) else ""
         made_for = f"{PASSAGE_VERSION} {model.name} {self.limit(model)} {strategy_name}"
         fit_function = strategy if callable(strategy) else None
-        return WindowPlanner(self._make_task(model), self.session.state.layout, made_for, fit_function, self._scan)
+        return WindowPlanner(
+            self._make_task(model), self.session_window.state.layout, made_for, fit_function, self._scan
+        )
 
     def _make_task(self, model: Model) -> FitTask:
         request = self.request
-        cache = self.session.cache
+        cache = self.session_window.cache
         cache.follow(request.messages)
         sizes = cache.select_sizes(model)
         sizes.extend(request.messages)
@@ -130,7 +132,7 @@ class WindowManager:
         strategy = request.options.get("fit", True)
         return FitTask(
             history=request.messages,
-            question=request.question(),
+            question=request.find_last_user_position(),
             model=model,
             overhead=overhead,
             room=limit - overhead,
@@ -138,9 +140,9 @@ class WindowManager:
             is_small_window=limit < _SMALL_WINDOW,
             recalls=strategy in (True, False, "recall"),  # `Session.compact` fits even where `fit` is False.
             only_cuts=strategy == "window",
-            summary=self.session.summary,
+            summary=self.session_window.summary,
             memories=memories,
-            hints=self.hints,
+            semantic_scores=self.semantic_scores,
             sizes=sizes,
             index=cache.index,
             quotes=cache.quotes,
@@ -149,7 +151,7 @@ class WindowManager:
     def _choose_memories(self, room: int) -> dict[int, str]:
         """Choose the newest memories that fit in `room` tokens."""
         chosen = {}
-        for position, text in sorted(self.session.state.memories.items(), reverse=True):
+        for position, text in sorted(self.session_window.state.memories.items(), reverse=True):
             size = tokens.estimate_text(text)
             if text and position < len(self.request.messages) and size <= room:
                 chosen[position] = text
@@ -165,22 +167,24 @@ class WindowManager:
 
     def _collect_inputs(self, model: Model) -> object:
         """Collect all that a fit depends on and that can change during a call."""
-        return (model, self.session.state, self.session.summary, self.hints)
+        return (model, self.session_window.state, self.session_window.summary, self.semantic_scores)
 
     def _estimate_limit(self, model: Model) -> int:
         """Convert the limit to estimated tokens, and lower it if the model has refused a view of that size."""
         limit = self.calibration(model).to_estimate(self.limit(model))
-        return min(limit, self.session.state.max_view_tokens.get(model.name, _UNLIMITED))
+        return min(limit, self.session_window.state.max_view_tokens.get(model.name, _UNLIMITED))
 
     def calibrate(self, model: Model, fitted: FittedHistory, real_tokens: int) -> None:
         """Correct later estimates by the real token count of a fitted history."""
         calibration = TokenCalibration(model.name, fitted.tokens, real_tokens)
-        self.session.state = replace(self.session.state, calibration=calibration)
+        self.session_window.state = replace(self.session_window.state, calibration=calibration)
 
     def cap(self, model: Model, estimated_tokens: int) -> None:
         """Keep all later views for a model below a size, because it refused a larger one."""
-        state = self.session.state
-        self.session.state = replace(state, max_view_tokens=state.max_view_tokens | {model.name: estimated_tokens})
+        state = self.session_window.state
+        self.session_window.state = replace(
+            state, max_view_tokens=state.max_view_tokens | {model.name: estimated_tokens}
+        )
 
     def record_reply(self, model: Model, fitted: FittedHistory, reply: Reply) -> None:
         """Keep what the next turn needs of a fitted history that was answered."""
@@ -192,10 +196,10 @@ class WindowManager:
         layout = fitted.layout
         memories_in_view = {
             position: text
-            for position, text in self.session.state.memories.items()
+            for position, text in self.session_window.state.memories.items()
             if position >= layout.cut or position == layout.kept_question
         }
-        self.session.state = replace(self.session.state, layout=layout, memories=memories_in_view)
+        self.session_window.state = replace(self.session_window.state, layout=layout, memories=memories_in_view)
 
 
 def _get_window(model: Model) -> int:

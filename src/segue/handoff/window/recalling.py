@@ -39,7 +39,7 @@ def add_recall(task: FitTask, layout: Layout, room: int) -> Layout:
     room = max(room - TAG_TOKENS, 0)
     wanted = room // (_SMALL_WINDOW_TOKENS_PER_RESULT if task.is_small_window else _TOKENS_PER_RESULT)
     query = build_query(task.history, task.question, index.term_extractor)
-    results = search_passages(index, query, task.hints, _make_hidden_test(task, layout), wanted)
+    results = search_passages(index, query, task.semantic_scores, _make_hidden_test(task, layout), wanted)
 
     already_quoted = set[int]().union(*layout.recalled.values())
     texts = set()

@@ -41,7 +41,7 @@ class FitTask(Struct, frozen=True, kw_only=True):
     summary: Summary
     memories: Mapping[int, str]
     """The memories to show, by the position of their message."""
-    hints: Mapping[int, float]
+    semantic_scores: Mapping[int, float]
     """Scores for passages, from a search by meaning."""
 
     sizes: MessageSizes

@@ -1,10 +1,10 @@
 """A ledger of bounded size in this process's memory. It is used when the config names no store."""
 
-import asyncio
 import copy
 import threading
 from collections import deque
 
+from segue.core.offload import offload
 from segue.core.records import Attempt
 from segue.storage.ledger.columns import (
     SECONDS_PER_DAY,
@@ -52,10 +52,10 @@ class MemoryLedger:
                 self._add_to_bucket(self._records.popleft())
 
     async def read_totals(self, query: Query) -> list[Total]:
-        return await asyncio.to_thread(self._add_up, query)
+        return await offload(self._add_up, query)
 
     async def read_latest(self, query: Query, limit: int) -> list[Attempt]:
-        return await asyncio.to_thread(self._find_latest, query, limit)
+        return await offload(self._find_latest, query, limit)
 
     def list_entries(self) -> list[tuple[_BucketKey, Sums]]:
         """Return a copy of all that is kept: the buckets, and then each whole record as if it were a bucket."""

@@ -1,12 +1,12 @@
 """The ledger in Redis."""
 
-import asyncio
 import os
 from collections.abc import AsyncIterator
 
 import msgspec
 
 from segue.core.json import dumps
+from segue.core.offload import offload
 from segue.core.records import Attempt
 from segue.storage.connections.redis import RedisConnection
 from segue.storage.ledger.columns import LatencyBand, Sums, find_latency_band, get_labels
@@ -44,7 +44,7 @@ class RedisLedger:
             group = query.find_group(record.time, get_labels(record))
             sums = buckets.setdefault((group, find_latency_band(record)), Sums())
             sums.add_record(record)
-        return await asyncio.to_thread(_build_totals, query, buckets)
+        return await offload(_build_totals, query, buckets)
 
     async def read_latest(self, query: Query, limit: int) -> list[Attempt]:
         records = []

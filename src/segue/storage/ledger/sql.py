@@ -1,6 +1,5 @@
 """The ledger in SQLite or PostgreSQL."""
 
-import asyncio
 import functools
 import itertools
 import math
@@ -8,6 +7,7 @@ import math
 import msgspec
 
 from segue.core.json import dumps
+from segue.core.offload import offload
 from segue.core.records import Attempt
 from segue.storage.connections.database import Database, Row, Transaction
 from segue.storage.ledger.columns import (
@@ -80,7 +80,7 @@ class SqlLedger:
 
         await self._migrate()
         await self._database.transaction(collect_sums, read_only=True)
-        return await asyncio.to_thread(builder.build)
+        return await offload(builder.build)
 
     async def read_latest(self, query: Query, limit: int) -> list[Attempt]:
         condition, arguments = _build_condition(query)

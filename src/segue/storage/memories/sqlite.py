@@ -3,7 +3,6 @@
 Many builds of Python cannot load SQLite extensions, and numpy scans 100,000 vectors in milliseconds.
 """
 
-import asyncio
 import math
 import threading
 from collections import OrderedDict
@@ -11,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from segue.core.extras import require
+from segue.core.offload import offload
 from segue.storage.connections.database import Database, Row
 from segue.storage.connections.encoding import hash_name
 from segue.storage.memories.protocol import Memory
@@ -123,7 +123,7 @@ class SqliteMemories(SqlMemories):
                 self._cache_matrix(owner, model, matrix)
                 return matrix.score(vector)
 
-        scores = await asyncio.to_thread(update_and_score)
+        scores = await offload(update_and_score)
         return await self._read_best(owner, matrix, scores, limit)
 
     async def delete(self, user: str, ids: Sequence[str]) -> int:

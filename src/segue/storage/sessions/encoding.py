@@ -28,7 +28,7 @@ def encode_message(message: Message) -> bytes:
 
     Example:
         ```python
-        message = segue.Message("user", "Hello")
+        message = segue.Message.of("user", "Hello")
         assert decode_message(encode_message(message)) == message
         ```
     """

@@ -50,7 +50,7 @@ class Store(Protocol):
         ```python
         from segue import decode_message, encode_message
 
-        data = encode_message(segue.Message("user", "Hello"))  # Store this in `append`.
+        data = encode_message(segue.Message.of("user", "Hello"))  # Store this in `append`.
         message = decode_message(data)  # Return this from `read`.
         ```
     """

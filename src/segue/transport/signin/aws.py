@@ -1,12 +1,12 @@
 """Signs in to AWS. botocore finds the credentials, and signs each request with Signature Version 4."""
 
-import asyncio
 from collections.abc import Mapping
 from typing import Any
 
 from segue.config.settings import Config, Provider
 from segue.core.errors import AuthError, ConfigError
 from segue.core.extras import require
+from segue.core.offload import offload
 from segue.transport.http import parse_url
 from segue.transport.signin.token_function import SignIn
 
@@ -35,14 +35,14 @@ class AwsSignIn(SignIn):
         """Find the credentials and the profile's region, unless that is done or a token function is used."""
         if not self._credentials and not self._cloud.token:
             find = self._make_credentials_from_config if self._cloud.access_key_id else self._find_credentials
-            self._credentials = await asyncio.to_thread(find)
+            self._credentials = await offload(find)
 
     async def make_headers(self, url: str, headers: Mapping[str, str], body: bytes | None) -> dict[str, str]:
         """Make the headers that carry one request's signature."""
         if self._cloud.token:
             return await super().make_headers(url, headers, body)
         await self.load()
-        return await asyncio.to_thread(self._sign, url, headers["content-type"], body)
+        return await offload(self._sign, url, headers["content-type"], body)
 
     def _find_region(self) -> str:
         """Find the region in the config, the environment or the AWS profile, in that order."""

@@ -13,6 +13,7 @@ from segue.config import Config, expand_variables
 from segue.config.settings import Provider
 from segue.core.errors import AuthError, ConfigError, NetworkError, ServerError
 from segue.core.extras import require
+from segue.core.offload import offload
 from segue.transport.http import CONNECTION_ERRORS, ConnectionPools, ConnectionSettings
 from segue.transport.proxies import choose_proxy
 from segue.transport.signin.token_function import SignIn
@@ -62,7 +63,7 @@ class GoogleSignIn(SignIn):
         """Find the credentials and their project, unless that is done or a token function is used."""
         if self._credentials or self._cloud.token:
             return
-        credentials, project = await asyncio.to_thread(self._find_credentials)
+        credentials, project = await offload(self._find_credentials)
         self._credentials_project = project or getattr(credentials, "quota_project_id", None) or ""
         if not self._credentials:  # Another call may have loaded them in the meantime.
             self._credentials = credentials
@@ -73,7 +74,7 @@ class GoogleSignIn(SignIn):
             return await super().make_headers(url, headers, body)
         await self.load()
         if not self._credentials.valid:  # `valid` turns false some minutes before the token expires.
-            await asyncio.to_thread(self._renew_token)
+            await offload(self._renew_token)
         auth_headers: dict[str, str] = {}
         self._credentials.apply(auth_headers)
         return auth_headers

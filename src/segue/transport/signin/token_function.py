@@ -1,6 +1,5 @@
 """The sign-in that works for any provider: a bearer token from the user's own function."""
 
-import asyncio
 import inspect
 import os
 import pkgutil
@@ -10,6 +9,7 @@ from collections.abc import Callable, Mapping
 from segue.config import Config, expand_variables
 from segue.config.settings import Provider
 from segue.core.errors import AuthError, ConfigError
+from segue.core.offload import offload
 
 _PRINTABLE_ASCII = "[!-~]+"
 _PROJECT_PATTERN = r"[\w.:-]+"
@@ -59,7 +59,7 @@ class SignIn:
         """
         function = self._resolve_token_function()
         try:
-            token = await asyncio.to_thread(function)
+            token = await offload(function)
             if inspect.isawaitable(token):
                 token = await token
         except Exception as error:

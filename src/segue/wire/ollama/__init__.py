@@ -37,7 +37,7 @@ FORMAT = Format(
     encode=encode,
     decoder=OllamaDecoder,
     framer=JsonLinesFramer,
-    leaks_calls=True,
+    tool_calls_may_be_text=True,
     models_url=lambda base_url: _build_url(base_url, "tags"),
     describe=_build_describe_request,
     embeddings=EmbeddingCodec(request=_build_embedding_request, read=read_vectors),

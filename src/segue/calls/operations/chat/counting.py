@@ -26,20 +26,22 @@ _WORTH_COUNTING = 0.25
 """The share of the limit from which the estimate's error matters."""
 
 
-async def count_exactly(window: WindowManager, fitted: FittedHistory, target: Target, pools: ConnectionPools) -> None:
+async def count_exactly(
+    window_manager: WindowManager, fitted: FittedHistory, target: Target, pools: ConnectionPools
+) -> None:
     """Count a fitted history with the session's counter or the model's, and correct the window's estimates by that."""
     model = target.model
-    if fitted.tokens < window.limit(model) * _WORTH_COUNTING:
+    if fitted.tokens < window_manager.limit(model) * _WORTH_COUNTING:
         return
-    view = await offload(build_view, replace(window.request, messages=fitted.messages), model)
-    counter = window.session.counter
+    view = await offload(build_view, replace(window_manager.request, messages=fitted.messages), model)
+    counter = window_manager.session_window.counter
     if counter is None and model.facts.counter == "provider":
         count = await _ask_provider(view, target, pools)
     else:
         counter = counter or await offload(load_counter, model.facts.counter or "")
-        count = await offload(_count_view, view, counter, window.session.cache)
+        count = await offload(_count_view, view, counter, window_manager.session_window.cache)
     if count > 0:
-        window.calibrate(model, fitted, count)
+        window_manager.calibrate(model, fitted, count)
 
 
 @functools.cache

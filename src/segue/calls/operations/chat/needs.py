@@ -21,11 +21,12 @@ _ESTIMATE_MARGIN = 1.25
 class RequestNeeds:
     """Measures a request once, and only if asked: a call to one target without limits or budgets never asks."""
 
-    def __init__(self, request: Request, plan: Plan, window: WindowManager | None) -> None:
+    def __init__(self, request: Request, plan: Plan, window_manager: WindowManager | None) -> None:
         self._request = request
         self._plan = plan
-        self._window = window
-        self._input_tokens: int | None = None
+        self._window_manager = window_manager
+        self._input_tokens: dict[float, int] = {}
+        """The estimated input, by the size at which counting stopped. That changes if a budget moves the call."""
         self._media_kinds: set[type] | None = None
 
     async def measure_in_thread(self, has_budgets: bool) -> None:
@@ -35,7 +36,7 @@ class RequestNeeds:
         if len(self._plan.targets) > 1 or self._plan.first.limiter or has_budgets:
             await offload(self._estimate_input)
 
-    def is_lacking(self, target: Target) -> bool:
+    def lacks_capability(self, target: Target) -> bool:
         """Tell whether a target cannot read the request's media, call its tools or hold its history."""
         facts = target.model.facts
         media_kinds = self._find_media_kinds()
@@ -44,17 +45,17 @@ class RequestNeeds:
         if self._request.tools and facts.tools == "none":
             return True
         window = facts.max_input or facts.window
-        return bool(window and not self._window and self._estimate_input() > window)
+        return bool(window and not self._window_manager and self._estimate_input() > window)
 
     def estimate_usage(self, target: Target) -> Usage:
         """Estimate the input that a target would get. The output is `max_tokens`, or 0 if that is not set."""
         input_tokens = self._estimate_input()
-        if self._window:
-            input_tokens = min(input_tokens, self._window.limit(target.model))
+        if self._window_manager:
+            input_tokens = min(input_tokens, self._window_manager.limit(target.model))
         max_tokens = self._request.options.get("max_tokens") or self._plan.targets[target].get("max_tokens")
         return Usage(input_tokens, max_tokens or 0)
 
-    def quote(self, target: Target) -> float | None:
+    def estimate_max_cost(self, target: Target) -> float | None:
         """Compute the most that an attempt at a target can cost, or None where the price is unknown."""
         facts = target.model.facts
         if facts.price is None:
@@ -67,17 +68,17 @@ class RequestNeeds:
         return facts.price.max_cost(input_tokens, min(usage.output or longest_output, longest_output))
 
     def _estimate_input(self) -> int:
-        if self._input_tokens is None:
-            # However long a history is, no view of it is larger than the largest window.
-            window = self._window
-            enough = max(window.limit(target.model) for target in self._plan.targets) if window else math.inf
+        # However long a history is, no view of it is larger than the largest window.
+        manager = self._window_manager
+        enough = max(manager.limit(target.model) for target in self._plan.targets) if manager else math.inf
+        if enough not in self._input_tokens:
             total = tokens.estimate_overhead(self._request)
             for message in reversed(self._request.messages):
                 total += tokens.estimate_message(message)
                 if total > enough:
                     break
-            self._input_tokens = total
-        return self._input_tokens
+            self._input_tokens[enough] = total
+        return self._input_tokens[enough]
 
     def _find_media_kinds(self) -> set[type]:
         if self._media_kinds is None:

@@ -12,7 +12,7 @@ from segue.calls.operations.chat.output import OutputChecker
 from segue.calls.operations.chat.sending import send_view
 from segue.calls.operations.chat.stream_output import StreamOutput
 from segue.calls.operations.chat.views import ViewMaker
-from segue.calls.operations.chat.window import open_window, prepare_window
+from segue.calls.operations.chat.window import create_window_manager, prepare_window
 from segue.calls.response_cache import compute_cache_key, replay_as_events
 from segue.core.errors import BadRequestError, ContextOverflowError, Error, ProviderError
 from segue.core.messages import Message
@@ -36,11 +36,10 @@ class ChatOperation(Operation[Request, Reply]):
         self.request = request
         self._plan = plan
         self._context = context
-        with_defaults = plan.apply_defaults(request, plan.first)
-        self._window = open_window(with_defaults, context)
-        self._needs = RequestNeeds(request, plan, self._window)
-        self._views = ViewMaker(request, self._window)
-        self._stream = StreamOutput(context.sink, with_defaults.options.get("on_break")) if context.sink else None
+        self._window_manager = create_window_manager(plan.apply_defaults(request, plan.first), context)
+        self._needs = RequestNeeds(request, plan, self._window_manager)
+        self._views = ViewMaker(request, self._window_manager)
+        self._stream = StreamOutput(context.sink, context.format_sink) if context.sink else None
         self._output = OutputChecker(request.options["output"], context.sink) if "output" in request.options else None
         self._cache = context.snapshot.response_cache if request.options.get("cache") is not False else None
         self._cache_key = ""
@@ -48,20 +47,20 @@ class ChatOperation(Operation[Request, Reply]):
         """A wrong answer and the request to correct it, which follow the history in the next request."""
 
     async def prepare(self) -> None:
-        if self._window:
-            await prepare_window(self._window, self._plan.first, self._context)
+        if self._window_manager:
+            await prepare_window(self._window_manager, self._plan.first, self._context)
         if len(self.request.messages) > MANY_ITEMS:
             has_budgets = bool(self._context.snapshot.config.budgets or self._context.payer.budgets)
             await self._needs.measure_in_thread(has_budgets)
 
-    def is_lacking(self, target: Target) -> bool:
-        return self._needs.is_lacking(target)
+    def lacks_capability(self, target: Target) -> bool:
+        return self._needs.lacks_capability(target)
 
     def estimate_usage(self, target: Target) -> Usage:
         return self._needs.estimate_usage(target)
 
-    def quote(self, target: Target) -> float | None:
-        return self._needs.quote(target)
+    def estimate_max_cost(self, target: Target) -> float | None:
+        return self._needs.estimate_max_cost(target)
 
     def list_private_texts(self) -> Iterator[str]:
         yield self.request.options.get("system") or ""
@@ -92,13 +91,14 @@ class ChatOperation(Operation[Request, Reply]):
 
         reply = await send_view(attempt, view, self._stream)
 
-        if self._window and fitted and not self._correction:
-            self._window.record_reply(model, fitted, reply)
+        if self._window_manager and fitted and not self._correction:
+            self._window_manager.record_reply(model, fitted, reply)
         return reply
 
     async def recover(self, target: Target, error: ProviderError) -> bool:
         if self._stream:
-            await self._stream.handle_break(error)
+            options = self._plan.apply_defaults(self.request, self._plan.first).options
+            await self._stream.handle_break(error, options.get("on_break"))
         if isinstance(error, ContextOverflowError):
             return await self._views.shrink_after_overflow(target, error, self._needs.estimate_usage(target).input)
         if isinstance(error, BadRequestError) and blames_signature(error):

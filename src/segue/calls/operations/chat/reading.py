@@ -49,7 +49,7 @@ class ReplyReader:
         if "event-stream" in content_type or (self._asked_for_stream and "application/json" not in content_type):
             await self._read_stream(response, decoder, watchdog)
         else:
-            data = await read_body(response)
+            data = await read_body(response, watchdog)
             await offload_if(len(data) > MANY_BYTES, decoder.whole, data)
         if not self._has_begun:
             self._begin_output()

@@ -1,4 +1,4 @@
-"""Sending one view to its target: encode it, read the response, book it, and build the reply."""
+"""Sending one view to its target: encode it, read the response, record its usage, and build the reply."""
 
 from typing import NoReturn
 
@@ -17,7 +17,7 @@ from segue.core.passthrough import ReplyPassthrough
 from segue.core.records import Change, Usage
 from segue.core.replies import Reply
 from segue.core.views import View
-from segue.handoff import digest_view
+from segue.handoff import hash_view
 from segue.routing.targets import Target
 from segue.wire import ReplyBuilder
 
@@ -35,11 +35,11 @@ async def send_view(attempt: ActiveAttempt, view: View, stream: StreamOutput | N
     is_streamed = stream is not None or model.facts.stream_only
     is_large = view.tokens > _MANY_TOKENS or view.media_bytes > MANY_BYTES or len(view.messages) > MANY_ITEMS
     body, data = await offload_if(is_large, _encode, view, target, is_streamed, is_large)
-    reads_written_calls = view.emulated or target.format.leaks_calls
-    builder = ReplyBuilder(model.facts, view.offered, target.provider.errors, reads_written_calls)
+    parses_tool_calls_in_text = view.emulated or target.format.tool_calls_may_be_text
+    builder = ReplyBuilder(model.facts, view.offered, target.provider.errors, parses_tool_calls_in_text)
     origin = _make_origin(attempt)
     if stream and stream.wants_parts:
-        origin = await _bind_to_view(origin, view, target, is_large)
+        origin = await _add_view_hash(origin, view, target, is_large)
         builder.emits_parts = True
 
     url = target.format.url(target.endpoint.base_url, model.id, is_streamed)
@@ -47,6 +47,8 @@ async def send_view(attempt: ActiveAttempt, view: View, stream: StreamOutput | N
     earlier_usage = None
     is_billed = True
     try:
+        # This is no retry, and nearly always runs once. Gemini pauses a long generation, which then has to be resumed
+        # by another request. Each of those is billed.
         for _ in range(_MAX_RESUMES):
             try:
                 await exchange(attempt, url, data, reader.read, headers=view.headers)
@@ -55,7 +57,6 @@ async def send_view(attempt: ActiveAttempt, view: View, stream: StreamOutput | N
                     raise
             if not builder.resume:
                 break
-            # Gemini pauses a long generation, and bills each request that takes it up again.
             body |= builder.resume
             data = dumps(body)
             earlier_usage = (earlier_usage or Usage()) + (builder.usage or Usage())
@@ -66,12 +67,12 @@ async def send_view(attempt: ActiveAttempt, view: View, stream: StreamOutput | N
         raise
     finally:
         if is_billed:
-            _book(attempt, view, builder, earlier_usage)
+            _record_usage(attempt, view, builder, earlier_usage)
 
     if stream:
         parts = await stream.finish(builder.events, parts)
     if not origin.prefix and Reasoning in map(type, parts):
-        origin = await _bind_to_view(origin, view, target, is_large)
+        origin = await _add_view_hash(origin, view, target, is_large)
     is_callers_format = view.passthrough is not None and view.passthrough.api == model.api
     return Reply(
         message=Message("assistant", parts, origin),
@@ -108,18 +109,22 @@ def _make_origin(attempt: ActiveAttempt) -> Origin:
         model.account,
         model.api,
         route=attempt.record.route,
-        instance=attempt.target.label,
+        instance=attempt.target.instance_name,
         time=attempt.record.time,
     )
 
 
-async def _bind_to_view(origin: Origin, view: View, target: Target, is_large: bool) -> Origin:
-    """Note in an origin what the reply's thinking is bound to. This hashes the whole view, so it is done on need."""
-    return replace(origin, prefix=await offload_if(is_large, digest_view, view, target.model))
+async def _add_view_hash(origin: Origin, view: View, target: Target, is_large: bool) -> Origin:
+    """Store a hash of the view in an origin.
+
+    Some models take their signed reasoning back only if all that came before it is unchanged, and the hash shows that
+    later. Hashing reads the whole view, so it is left out for a reply that is known to have no reasoning.
+    """
+    return replace(origin, prefix=await offload_if(is_large, hash_view, view, target.model))
 
 
-def _book(attempt: ActiveAttempt, view: View, builder: ReplyBuilder, earlier_usage: Usage | None) -> None:
-    """Book the usage that the provider has reported. What it has not counted, as in a cut stream, is estimated."""
+def _record_usage(attempt: ActiveAttempt, view: View, builder: ReplyBuilder, earlier_usage: Usage | None) -> None:
+    """Record the usage that the provider has reported. What it has not counted, as in a cut stream, is estimated."""
     usage = builder.usage
     if usage is None or builder.stop is None:
         reported = usage or Usage()
@@ -127,7 +132,7 @@ def _book(attempt: ActiveAttempt, view: View, builder: ReplyBuilder, earlier_usa
         usage = replace(reported, input=reported.input or view.tokens, output=output, estimated=True)
     if earlier_usage:
         usage += earlier_usage
-    attempt.book(usage, builder.cost, unreported=builder.uncounted, hour_writes=builder.hour_writes)
+    attempt.record_usage(usage, builder.cost, unreported=builder.uncounted, hour_writes=builder.hour_writes)
 
 
 def _detect_truncation(view: View, usage: Usage) -> tuple[Change, ...]:

@@ -1,6 +1,6 @@
 """What a stream's consumer has been shown, and what follows from that when the stream breaks."""
 
-from segue.calls.context import ReplySink
+from segue.calls.context import FormatSink
 from segue.calls.operations.chat.continuation import Continuation
 from segue.core.copies import copy_call
 from segue.core.errors import Error, ProviderError, StreamError
@@ -11,28 +11,28 @@ from segue.wire import ReplyBuilder
 
 
 class StreamOutput:
-    """Passes a call's events to its sink. A second attempt is never joined to the first without a word.
+    """Passes a call's events to its sink. If a stream breaks, the consumer is told before a new answer begins.
 
     Args:
         sink: The consumer.
-        on_break: The option of that name: `restart`, `continue` or `fail`. None stands for `restart`.
+        format_sink: The consumer again, if it writes a format of its own.
     """
 
-    def __init__(self, sink: Sink, on_break: str | None) -> None:
+    def __init__(self, sink: Sink, format_sink: FormatSink | None) -> None:
         self._sink = sink
-        self._on_break = on_break
         self._texts: list[str] = []
         """The text that the consumer holds."""
         self._has_output = False
         """Whether the consumer has had events from the latest attempt."""
-        self.wants_parts = isinstance(sink, ReplySink)
+        self._format_sink = format_sink
+        self.wants_parts = format_sink is not None
         self.continuation: Continuation | None = None
         """Set while the next attempt is to carry on from where a broken one stopped."""
 
     def begin_attempt(self, origin: Origin, record: Attempt, builder: ReplyBuilder) -> None:
         """Tell a sink that `wants_parts` which attempt's events follow."""
-        if isinstance(self._sink, ReplySink):
-            self._sink.begin_attempt(origin, record, builder)
+        if self._format_sink:
+            self._format_sink.begin_attempt(origin, record, builder)
 
     async def send(self, events: list[Event], is_last: bool = False) -> None:
         """Pass on a batch of the latest attempt's events."""
@@ -49,8 +49,10 @@ class StreamOutput:
         await self.send([copy_call(event) if type(event) is ToolCall else event for event in events], is_last=True)
         return self.continuation.join_parts(parts) if self.continuation else parts
 
-    async def handle_break(self, error: ProviderError) -> None:
-        """Act on a failed attempt by `on_break`, if the consumer has had any of its output.
+    async def handle_break(self, error: ProviderError, on_break: str | None) -> None:
+        """Act on a failed attempt, if the consumer has had any of its output.
+
+        `on_break` is the option of that name: `restart`, `continue` or `fail`. None stands for `restart`.
 
         Raises:
             StreamError: No other attempt may follow.
@@ -61,13 +63,16 @@ class StreamOutput:
         text = "".join(self._texts)
         if isinstance(error, StreamError):
             error.partial = text
-        if self._on_break == "continue" and text:
+        wants_to_continue = on_break == "continue"
+        if wants_to_continue and text:
             self.continuation = Continuation(text)
-        elif self._on_break == "fail" or (text and not self._sink.retractable):
+            return
+        if on_break == "fail" or (text and not self._sink.retractable):
             raise _as_stream_error(error, text)
-        elif self._on_break != "continue" or self._sink.retractable:
-            self.forget_text()
-            await self._sink.send([Restart(error.message)])
+        if wants_to_continue and not self._sink.retractable:
+            return  # It has seen only reasoning, which it cannot take back, so the next attempt simply follows.
+        self.forget_text()
+        await self._sink.send([Restart(error.message)])
 
     def forget_text(self) -> None:
         """Begin anew, as the consumer has been given a whole answer or is about to discard what it has."""

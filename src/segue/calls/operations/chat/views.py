@@ -16,7 +16,7 @@ from segue.core.messages import Message
 from segue.core.offload import MANY_ITEMS, offload_if
 from segue.core.requests import Request
 from segue.core.views import View
-from segue.handoff import DISOWNED, build_view
+from segue.handoff import OTHER_ACCOUNT_PREFIX, build_view
 from segue.handoff.window import CannotFitError, FittedHistory, WindowManager
 from segue.routing.targets import Target
 from segue.wire.errors import find_window
@@ -24,12 +24,13 @@ from segue.wire.errors import find_window
 log = logging.getLogger("segue")
 
 _SMALLER_ENOUGH = 0.9
-"""A view that the real window has not brought below this share of the refused one is capped as well."""
+"""If the view is still over this share of the refused one after it was fitted again, its size is capped."""
 _CAP_WITH_WINDOW = 0.75
+"""The cap as a share of the refused view, if the refusal named the model's window."""
 _CAP_WITHOUT_WINDOW = 0.6
-"""The cap, as a share of the refused view, where the refusal did and did not name the window."""
+"""The cap if it did not."""
 _MAX_SHRINKS = 10
-"""Each view is at most three quarters of the last, so together they reach down past a twentieth."""
+"""Ten shrinks reach about 5% of the first size."""
 
 
 class _SentView(Struct, frozen=True):
@@ -41,9 +42,9 @@ class _SentView(Struct, frozen=True):
 class ViewMaker:
     """Makes the views of one chat call, and remembers the last one that each target was sent."""
 
-    def __init__(self, request: Request, window: WindowManager | None) -> None:
+    def __init__(self, request: Request, window_manager: WindowManager | None) -> None:
         self._request = request
-        self._window = window
+        self._window_manager = window_manager
         self._sent: dict[Target, _SentView] = {}
         self._without_signatures: set[Target] = set()
         self._shrinks = 0
@@ -51,7 +52,7 @@ class ViewMaker:
     async def make_view(self, attempt: ActiveAttempt, ending: Sequence[Message]) -> tuple[View, FittedHistory | None]:
         """Fit the history to the attempt's model, add `ending` to it, and repair the request for that model."""
         target = attempt.target
-        fitted = await fit_history(self._window, target.model) if self._window else None
+        fitted = await fit_history(self._window_manager, target.model) if self._window_manager else None
         messages = fitted.messages if fitted else self._request.messages
         if ending:
             messages = [*messages, *ending]
@@ -78,8 +79,10 @@ class ViewMaker:
         window = find_window(error)
         if window:
             target.learn_window(window)
-        if self._window and sent.fitted:
-            return await _shrink_history(self._window, target, sent.fitted.tokens, knows_window=window is not None)
+        if self._window_manager and sent.fitted:
+            return await _shrink_history(
+                self._window_manager, target, sent.fitted.tokens, knows_window=window is not None
+            )
         # The history must stay whole. But it may fit, once `max_tokens` is lowered to what the real window leaves.
         next_view = await self._repair(sent.request, target)
         asks_for_less = (next_view.options.get("max_tokens") or 0) < (sent.view.options.get("max_tokens") or 0)
@@ -95,8 +98,9 @@ class ViewMaker:
 
     async def _repair(self, request: Request, target: Target) -> View:
         model = target.model
-        if target in self._without_signatures:  # To another account, nothing signed is the model's own.
-            model = replace(model, account=DISOWNED + model.account)
+        if target in self._without_signatures:
+            # Pretend that the model has another account, so that the repairs leave out all signed data.
+            model = replace(model, account=OTHER_ACCOUNT_PREFIX + model.account)
         try:
             return await offload_if(_has_many_items(request), build_view, request, model)
         except MALFORMED_DATA_ERRORS as problem:
@@ -127,13 +131,15 @@ class ViewMaker:
         log.info(text, *counts.values(), model, extra={"segue": fields | counts})
 
 
-async def _shrink_history(window: WindowManager, target: Target, refused_tokens: int, knows_window: bool) -> bool:
+async def _shrink_history(
+    window_manager: WindowManager, target: Target, refused_tokens: int, knows_window: bool
+) -> bool:
     try:
-        fitted = await fit_history(window, target.model)
+        fitted = await fit_history(window_manager, target.model)
         if fitted.tokens > refused_tokens * _SMALLER_ENOUGH:
             share = _CAP_WITH_WINDOW if knows_window else _CAP_WITHOUT_WINDOW
-            window.cap(target.model, int(refused_tokens * share))
-            fitted = await fit_history(window, target.model)
+            window_manager.cap(target.model, int(refused_tokens * share))
+            fitted = await fit_history(window_manager, target.model)
     except CannotFitError:
         return True  # The next attempt says so before it sends anything, and makes way for a larger model.
     return fitted.tokens < refused_tokens

@@ -15,7 +15,7 @@ from segue.cli.client_setup import open_client
 from segue.cli.commands.batch.answers import LineResult, answer_line
 from segue.cli.commands.batch.input_file import read_input_lines
 from segue.cli.commands.batch.output_file import OutputFile, open_output_file
-from segue.cli.model_choice import choose_default_model, resolve_model
+from segue.cli.model_choice import choose_default_model, preview_plan
 from segue.cli.terminal.progress_bar import create_progress_bar
 from segue.cli.terminal.quantities import format_cost, format_count
 from segue.cli.terminal.standard_streams import print_notice, print_warning
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
         if summary.needs_default_model:
             model = args.model or choose_default_model(client)
             # A wrong name fails here once, and not again for each line.
-            resolve_model(client, model)
+            preview_plan(client, model)
         if output.answered_count:
             line_count = format_count(summary.line_count, "line")
             print_notice(f"{output.answered_count:,} of {line_count} were answered by an earlier run.")

@@ -9,7 +9,7 @@ from segue.agent.session import Session
 from segue.agent.state import SessionState
 from segue.cli.call_options import add_output_limit
 from segue.cli.commands.chat.approvals import ToolApprovals
-from segue.cli.model_choice import choose_default_model, resolve_model
+from segue.cli.model_choice import choose_default_model, preview_plan
 from segue.cli.terminal.quantities import format_cost, format_usage
 from segue.cli.terminal.standard_streams import print_notice, print_warning
 from segue.cli.terminal.stream_output import show_stream
@@ -125,12 +125,12 @@ class Conversation:
 
     def _has_usable_target(self, model: str) -> bool:
         """Tell whether any target behind a name is local, or has an address and a key."""
-        targets = resolve_model(self._client, model).targets
+        targets = preview_plan(self._client, model).targets
         return any(target.endpoint.base_url or target.provider.embedded for target in targets)
 
     def _warn_of_model_limits(self) -> None:
         """Warn if the model has a small window, or no tool calling of its own."""
-        facts = resolve_model(self._client, self.model).first.model.facts
+        facts = preview_plan(self._client, self.model).first.model.facts
         if facts.window and facts.window < _SMALL_WINDOW_TOKENS:
             print_warning(f"Its window is small, {facts.window:,} tokens: older turns are summarised and recalled.")
         if facts.tools == "none":

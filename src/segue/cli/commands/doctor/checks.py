@@ -21,6 +21,7 @@ from segue.core.options import Options
 from segue.core.requests import Request
 from segue.core.secret import redact
 from segue.routing.coordinator import RedisCoordinator
+from segue.routing.plan import Plan
 from segue.routing.targets import Target
 from segue.transport.proxies import choose_proxy
 
@@ -147,7 +148,7 @@ async def _run_probe(title: str, details: dict[str, str], probe: Awaitable[str],
 async def _probe_target(runtime: Runtime, target: Target, is_for_chat: bool) -> str:
     """Make one tiny call, without retries. If the model is not for chat, ask for the provider's models instead."""
     if is_for_chat and target.model.facts.kind == "chat":
-        context = replace(new_context(runtime, _TEST_REQUEST), only_target=target, max_attempts=1)
+        context = replace(new_context(runtime, _TEST_REQUEST), plan=Plan(target.name, {target: {}}), max_attempts=1)
         await execute(_TEST_REQUEST, context)
         return "answered a tiny call"
     if target.format.models_url is None:

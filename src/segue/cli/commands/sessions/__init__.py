@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from segue.agent.repository import SessionSnapshot
-from segue.agent.state import decode_state
+from segue.agent.state import decode_state, parse_state
 from segue.cli.client_setup import open_client
 from segue.cli.commands.sessions.export_format import decode_export, encode_export
 from segue.cli.terminal.quantities import format_count
@@ -80,11 +80,7 @@ def _list_sessions(client: Client, args: argparse.Namespace) -> None:
 
 
 def _find_model(head: Head) -> str | None:
-    """Return a session's model, or None if its state is damaged. One damaged session must not break the list."""
-    try:
-        return decode_state(head.fields).model
-    except msgspec.ValidationError:
-        return None
+    return decode_state(head.fields).model
 
 
 def _show_session(client: Client, args: argparse.Namespace) -> None:
@@ -115,13 +111,13 @@ def _import_session(client: Client, args: argparse.Namespace) -> None:
     data = sys.stdin.buffer.read() if args.file == "-" else Path(args.file).read_bytes()
     try:
         export = decode_export(data)
-        state = decode_state(export.fields)
+        parse_state(export.fields)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         reason = str(error).rstrip(".")
         raise InputError(f"Cannot import {args.file}: {reason}.") from None
     # Opening a session checks the id, or makes one up. It stores nothing.
     session_id = client.session(args.id or export.id).id
-    bridge.run(client.repository.create_with_history(session_id, export.user, export.messages, state))
+    bridge.run(client.repository.create_with_history(session_id, export.user, export.messages, export.fields))
     print_notice(f"Imported {format_count(len(export.messages), 'message')}.")
     print(sanitize(session_id))
 

@@ -1,4 +1,4 @@
-"""Hints for recall from a search by meaning, where the config has an `embed` purpose."""
+"""A search by meaning that helps recall, where the config has an `embed` purpose."""
 
 import asyncio
 import logging
@@ -16,24 +16,24 @@ from segue.handoff.window import PassageVectors, WindowManager
 log = logging.getLogger("segue")
 
 _MAX_QUESTION_CHARACTERS = 2000
-_MAX_HINTS = 100
+_MAX_SCORED_PASSAGES = 100
 _PASSAGES_PER_CALL = 256
 _MAX_BLOCKS = 50
 """Each turn adds a block of vectors. Past this many, they are joined into one."""
 _TINY = 1e-9
-"""Keeps a division from being one by zero."""
+"""It is added to a divisor that might be zero."""
 
 
-async def add_hints(window: WindowManager, context: CallContext) -> None:
+async def add_semantic_scores(window_manager: WindowManager, context: CallContext) -> None:
     """Score the history's passages by how close they are to the question. A failure leaves the search by words."""
     numpy = require("numpy", "memory")
-    position = window.request.question()
+    position = window_manager.request.find_last_user_position()
     if position < 0:
         return
-    question = render_for_quoting(window.request.messages[position]).strip()[:_MAX_QUESTION_CHARACTERS]
+    question = render_for_quoting(window_manager.request.messages[position]).strip()[:_MAX_QUESTION_CHARACTERS]
     if not question:
         return
-    passages, vectors = await offload(window.index_passages, position)
+    passages, vectors = await offload(window_manager.index_passages, position)
     try:
         async with asyncio.timeout(context.snapshot.config.sessions.summary_deadline):
             query = await context.side_call(EmbedRequest([question], is_query=True))
@@ -46,7 +46,7 @@ async def add_hints(window: WindowManager, context: CallContext) -> None:
     is_slow = len(passages) > MANY_ITEMS
     if len(vectors.blocks) > _MAX_BLOCKS:
         vectors.blocks = [await offload_if(is_slow, numpy.concatenate, vectors.blocks)]
-    window.hints = await offload_if(is_slow, _score_passages, vectors.blocks, query.vectors[0])
+    window_manager.semantic_scores = await offload_if(is_slow, _score_passages, vectors.blocks, query.vectors[0])
 
 
 async def _embed_new_passages(
@@ -72,7 +72,7 @@ def _score_passages(blocks: list[Any], query: list[float]) -> dict[int, float]:
     numpy = require("numpy", "memory")
     query_vector = numpy.asarray(query, "float32")
     similarities = numpy.concatenate([block @ query_vector for block in blocks])
-    closest = numpy.argsort(similarities)[-_MAX_HINTS:]
+    closest = numpy.argsort(similarities)[-_MAX_SCORED_PASSAGES:]
     # Embedders differ in their range, so a similarity counts by where it lies between the typical one and the best.
     typical = numpy.median(similarities)
     span = max(similarities[closest[-1]] - typical, _TINY)
