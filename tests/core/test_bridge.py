@@ -192,3 +192,21 @@ def test_an_async_tool_of_a_sync_call_can_confine_a_subprocess(client, upstream)
     upstream.will(says(None, call("run", {}), finish="tool_calls"), says())
     client.session(model="chat/m", tools=[run]).send("Go")
     assert upstream.seen[-1].body["messages"][-1]["content"] == "exit 0"
+
+
+@pytest.mark.parametrize(
+    "chat", ["client.chat('Hi', model='chat/m')", "asyncio.run(client.achat('Hi', model='chat/m'))"]
+)
+def test_the_last_call_reaches_the_ledger_where_no_thread_starts_at_exit(connect, upstream, tmp_path, chat):
+    config = upstream.config(store=f"sqlite:///{tmp_path}/ledger.db")
+    program = f"""
+        import asyncio, segue, threading
+        client = segue.Client({config!r})
+        {chat}
+        def refuse(thread):
+            raise RuntimeError("can't create new thread at interpreter shutdown")
+        threading.Thread.start = refuse  # As Python 3.12 does.
+    """
+    result = subprocess.run([sys.executable, "-c", textwrap.dedent(program)], capture_output=True, text=True)
+    assert result.stderr == ""
+    assert len(connect(config).records()) == 1

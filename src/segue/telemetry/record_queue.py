@@ -9,7 +9,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 
-from segue.core.bridge import at_exit
+from segue.core.bridge import at_exit, background_loop
 from segue.core.records import Attempt
 
 log = logging.getLogger("segue")
@@ -76,9 +76,14 @@ class RecordQueue:
 
     def flush(self, seconds: float = _FLUSH_TIMEOUT_SECONDS) -> None:
         """Deliver the queued records now, and wait up to `seconds` for the reader."""
-        if self.is_busy:
-            delivery = threading.Thread(target=self._deliver, daemon=True)
+        if not self.is_busy:
+            return
+        delivery = threading.Thread(target=self._deliver, daemon=True)
+        try:
             delivery.start()
+        except RuntimeError:  # Python 3.12 starts no thread once the program is ending.
+            self._deliver()
+        else:
             delivery.join(seconds)
 
     def pause_retries(self) -> None:
@@ -94,6 +99,7 @@ class RecordQueue:
         with self._thread_lock:
             if not self._has_thread:
                 self._has_thread = True
+                background_loop()  # A reader may need it at the program's end, when Python 3.12 could not start it.
                 threading.Thread(target=self._deliver_until_idle, name="segue-records", daemon=True).start()
 
     def _deliver_until_idle(self) -> None:

@@ -75,8 +75,12 @@ class Sqlite(Database):
                 errors.append(error)
             wake(finished)
 
-        jobs = self._jobs or self._start_worker()
-        jobs.put(job)
+        try:
+            jobs = self._jobs or self._start_worker()
+        except RuntimeError:  # Python 3.12 starts no thread once the program is ending, but the ledger must be written.
+            job()
+        else:
+            jobs.put(job)
         await finished
         if errors:
             raise errors.pop()
@@ -89,9 +93,9 @@ class Sqlite(Database):
         """
         with _module_lock:
             if self._jobs is None:
-                self._jobs = JobQueue()
-                worker = threading.Thread(target=_run_jobs, args=(self._jobs,), name="segue-sqlite", daemon=True)
-                worker.start()
+                jobs = JobQueue()
+                threading.Thread(target=_run_jobs, args=(jobs,), name="segue-sqlite", daemon=True).start()
+                self._jobs = jobs
                 stop_worker = weakref.finalize(self, self._jobs.put, None)
                 stop_worker.atexit = False
             return self._jobs
