@@ -26,7 +26,7 @@ from segue.core.errors import Error
 from segue.core.events import Sink
 from segue.core.inputs import Input, read_input, require_content, snapshot_input, to_messages
 from segue.core.json import Json
-from segue.core.offload import MANY_ITEMS
+from segue.core.offload import MANY_ITEMS, offload
 from segue.core.options import CommonOptions, Options, validate_options
 from segue.core.records import Attempt
 from segue.core.replies import Reply
@@ -116,7 +116,8 @@ class Client:
     async def achat(self, messages: Input, **options: Unpack[Options]) -> Reply: ...
     async def achat(self, messages: Input, **options: Any) -> Reply:
         """Get one reply from a model, in async code. The arguments and the errors are those of `chat`."""
-        return await self._build_and_execute(messages, options)
+        request = await read_input(messages, lambda given: _build_chat_request(given, options))
+        return await self._execute(request)
 
     def stream(self, messages: Input, **options: Unpack[Options]) -> Stream:
         """Act as `chat`, and yield the reply's events as they come. The request is sent when you begin to read.
@@ -133,13 +134,13 @@ class Client:
         """Act as `stream`, for `async with` and `async for`."""
         if isinstance(messages, list) and len(messages) > MANY_ITEMS:  # Reading it here would block the event loop.
             long_history = snapshot_input(messages)
-            validate_options(options)
-            return AsyncStream(lambda sink: self._build_and_execute(long_history, options, sink))
+            validate_options(options)  # A wrong option is refused here, as it is with a short history.
+            return AsyncStream(lambda sink: self._execute_long_history(long_history, options, sink))
         request = _build_chat_request(messages, options)
         return AsyncStream(lambda sink: self._execute(request, sink))
 
-    async def _build_and_execute(self, messages: Input, options: Mapping[str, Any], sink: Sink | None = None) -> Reply:
-        request = await read_input(messages, lambda given: _build_chat_request(given, options))
+    async def _execute_long_history(self, history: Input, options: Mapping[str, Any], sink: Sink | None) -> Reply:
+        request = await offload(_build_chat_request, history, options)
         return await self._execute(request, sink)
 
     async def _execute(self, request: Request, sink: Sink | None = None) -> Reply:

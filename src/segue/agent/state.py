@@ -53,7 +53,7 @@ _STORED_NAMES = {
 }
 
 
-def parse_state(fields: Json) -> SessionState:
+def decode_state_strictly(fields: Json) -> SessionState:
     """Read a state from a store's fields. A field that is None is as good as missing.
 
     Raises:
@@ -69,16 +69,16 @@ def parse_state(fields: Json) -> SessionState:
 
 
 def decode_state(fields: Json) -> SessionState:
-    """Read a stored session's state, without any damaged field, so that its messages can still be read or deleted."""
+    """Read a stored session's state. A damaged field is skipped, so that the messages can still be read or deleted."""
     try:
-        return parse_state(fields)
+        return decode_state_strictly(fields)
     except msgspec.ValidationError:
-        return parse_state({name: value for name, value in fields.items() if _is_readable(name, value)})
+        return decode_state_strictly({name: value for name, value in fields.items() if _is_readable(name, value)})
 
 
 def _is_readable(name: str, value: object) -> bool:
     try:
-        parse_state({name: value})
+        decode_state_strictly({name: value})
     except msgspec.ValidationError as problem:
         log.warning("A session's stored field is damaged, and is ignored: %s", problem)
         return False

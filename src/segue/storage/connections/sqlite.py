@@ -96,7 +96,7 @@ class Sqlite(Database):
                 jobs = JobQueue()
                 threading.Thread(target=_run_jobs, args=(jobs,), name="segue-sqlite", daemon=True).start()
                 self._jobs = jobs
-                stop_worker = weakref.finalize(self, self._jobs.put, None)
+                stop_worker = weakref.finalize(self, jobs.put, None)
                 stop_worker.atexit = False
             return self._jobs
 

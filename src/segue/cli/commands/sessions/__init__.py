@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from segue.agent.repository import SessionSnapshot
-from segue.agent.state import decode_state, parse_state
+from segue.agent.state import decode_state, decode_state_strictly
 from segue.cli.client_setup import open_client
 from segue.cli.commands.sessions.export_format import decode_export, encode_export
 from segue.cli.terminal.quantities import format_count
@@ -22,7 +22,6 @@ from segue.core import bridge
 from segue.core.errors import InputError, SessionError
 from segue.core.json import dumps
 from segue.core.messages import Message
-from segue.storage import Head
 
 _Action = Callable[[Client, argparse.Namespace], None]
 
@@ -68,7 +67,13 @@ def run(args: argparse.Namespace) -> None:
 
 def _list_sessions(client: Client, args: argparse.Namespace) -> None:
     rows = [
-        SessionRow(id=head.id, updated=head.updated, messages=head.length, model=_find_model(head), user=head.user)
+        SessionRow(
+            id=head.id,
+            updated=head.updated,
+            messages=head.length,
+            model=decode_state(head.fields).model,
+            user=head.user,
+        )
         for head in client.sessions()
     ]
     if args.json:
@@ -77,10 +82,6 @@ def _list_sessions(client: Client, args: argparse.Namespace) -> None:
         print_session_table(rows)
     else:
         print_notice("There are no saved chats. `segue chat` begins one.")
-
-
-def _find_model(head: Head) -> str | None:
-    return decode_state(head.fields).model
 
 
 def _show_session(client: Client, args: argparse.Namespace) -> None:
@@ -111,7 +112,7 @@ def _import_session(client: Client, args: argparse.Namespace) -> None:
     data = sys.stdin.buffer.read() if args.file == "-" else Path(args.file).read_bytes()
     try:
         export = decode_export(data)
-        parse_state(export.fields)
+        decode_state_strictly(export.fields)  # This refuses a file with a damaged field.
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         reason = str(error).rstrip(".")
         raise InputError(f"Cannot import {args.file}: {reason}.") from None
